@@ -1,0 +1,1 @@
+"""Hourly demand forecasts and stock advice for bike-share dispatch."""

@@ -1,0 +1,21 @@
+"""The `bikecast` command."""
+
+import sys
+
+import typer
+
+from bikecast.errors import BikecastError
+
+app = typer.Typer(
+    help="Hourly demand forecasts and stock advice for bike-share dispatch.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="bikecast")
+    except (BikecastError, OSError) as error:
+        sys.exit(f"error: {error}")

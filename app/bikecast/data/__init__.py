@@ -1,0 +1,1 @@
+"""Files and feeds in, one data set out."""

@@ -1,0 +1,75 @@
+"""Counts and weather over consecutive hours, as arrays. This is all that models know of the past."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.data.system import Station, System
+from bikecast.data.weather import WEATHER_COLUMNS
+
+Floats = NDArray[np.float32]
+
+FLOWS = ("departures", "arrivals")
+SHARES = ("renting_share", "returning_share")
+WHOLE_SYSTEM = ""  # the station id of counts that have none
+
+
+@dataclass(frozen=True)
+class History:
+    first_hour: int
+    station_ids: tuple[str, ...]
+    counts: Floats
+    """hours x stations x FLOWS; NaN is unknown."""
+    shares: Floats
+    """Like `counts`: the part of the hour in which trips could happen and were counted. NaN (not stated) means 1."""
+    weather: Floats
+    """hours x WEATHER_COLUMNS; NaN is unknown."""
+    complete: Floats
+    """hours: above 0 where open stations without a count had no trips, over that part of the hour."""
+
+    @classmethod
+    def unknown(cls, first_hour: int, hours: int, station_ids: tuple[str, ...]) -> "History":
+        """Arrays to fill in."""
+        cells = (hours, len(station_ids), len(FLOWS))
+        counts, shares = np.full(cells, np.nan, np.float32), np.full(cells, np.nan, np.float32)
+        weather = np.full((hours, len(WEATHER_COLUMNS)), np.nan, np.float32)
+        return cls(first_hour, station_ids, counts, shares, weather, np.zeros(hours, np.float32))
+
+    @property
+    def end_hour(self) -> int:
+        return self.first_hour + len(self.counts)
+
+    def between(self, first: int, end: int) -> "History":
+        """A view of the hours from `first` up to `end`, as far as this history has them."""
+        first = min(max(first, self.first_hour), self.end_hour)
+        rows = slice(first - self.first_hour, max(end, first) - self.first_hour)
+        arrays = self.counts, self.shares, self.weather, self.complete
+        return History(first, self.station_ids, *(array[rows] for array in arrays))
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """`stations` is in the order of `history.station_ids`, and empty when the counts are the whole system's."""
+
+    system: System
+    stations: tuple[Station, ...]
+    history: History
+
+
+class Observed(Protocol):
+    """What a model was sent after training: the observations database, or a backtest's replay."""
+
+    @property
+    def revision(self) -> int:
+        """Changes whenever the answers below do. Reading it costs nothing."""
+
+    def stations(self) -> tuple[Station, ...]:
+        """Every station that was announced or has a count."""
+
+    def latest_hour(self, before: int) -> int | None:
+        """The last hour earlier than `before` that has a count or is marked complete."""
+
+    def history(self, first: int, end: int) -> History:
+        """What is known of these hours; it may span fewer. The caller does not change the arrays."""

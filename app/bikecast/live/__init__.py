@@ -1,0 +1,1 @@
+"""What arrives while the service runs: observations, weather and station feeds."""

@@ -1,0 +1,1 @@
+"""Networks, their inputs, and loaded models that answer questions."""

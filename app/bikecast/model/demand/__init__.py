@@ -1,0 +1,1 @@
+"""The demand model: flows at every station, hour by hour."""

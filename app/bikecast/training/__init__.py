@@ -1,0 +1,1 @@
+"""Fitting, scoring and reporting. Serving never imports this."""
