@@ -1,0 +1,80 @@
+"""What a training hands to its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Held-out loss counts as overfitting once it has risen this much from its lowest, or is this many times the training's.
+RISE_LIMIT = 1.2
+GAP_LIMIT = 4.0
+
+
+@dataclass(frozen=True)
+class Losses:
+    """The same loss on the rows that were learned from and on rows that were not, at some `steps` of the training."""
+
+    steps: Sequence[int]
+    training: Sequence[float]
+    held_out: Sequence[float]
+    unit: str = "epoch"
+    kept: int | None = None
+    """The step whose weights were stored, if it is not the last."""
+    floor: float = 0.0
+    """What a perfect model would score, for a loss such as a likelihood that does not reach 0."""
+
+    def overfitting(self) -> str | None:
+        """A plain warning if the stored weights do much worse on unseen rows than they could or than they seem to."""
+        kept = -1 if self.kept is None else int(np.abs(np.subtract(self.steps, self.kept)).argmin())
+        training, held_out = np.subtract(self.training, self.floor), np.subtract(self.held_out, self.floor)
+        best = int(held_out.argmin())
+        if held_out[kept] > RISE_LIMIT * held_out[best] > 0 and training[kept] < training[best]:
+            return (
+                f"This model overfits. It did best on held-out rows at {self.unit} {self.steps[best]:,}; since then its"
+                f" loss there has risen by {held_out[kept] / held_out[best] - 1:.0%} while it kept improving on the"
+                " training rows. Train for less long, or on more data."
+            )
+        if held_out[kept] > GAP_LIMIT * training[kept] > 0 and held_out[kept] > held_out[0] / 10:
+            return (
+                f"This model overfits. Its loss on held-out rows is {held_out[kept] / training[kept]:,.1f} times that on"
+                " the training rows: what it learned does not carry over. It needs more data or more telling inputs."
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for hours or rows that the model had not learned from, in order. NaN is an unknown actual."""
+
+    quantity: str
+    """What is predicted, such as "departures an hour"."""
+    days: Sequence[str]
+    """For each point its day, or its row's name. Points with the same one are judged together."""
+    actual: NDArray[Any]
+    predicted: NDArray[Any]
+    low: NDArray[Any] | None = None
+    high: NDArray[Any] | None = None
+    interval: float = 0.8
+    """The share of actuals that `low` to `high` is meant to hold."""
+    classes: Sequence[str] = ()
+    """For a classifier: `actual` and `predicted` are positions in this."""
+    point_names: Sequence[str] = ()
+    """For a classifier: what to call each point when listing the wrong ones."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    facts: Mapping[str, str]
+    """Shown under the title, such as {"Data": "2011-01-01 to 2012-12-31", "Seed": "0"}."""
+    scores: Mapping[str, float]
+    """By the name that the reader sees."""
+    losses: Losses
+    held_out: HeldOut
+    warnings: Sequence[str] = field(default_factory=tuple)
+
+    def all_warnings(self) -> list[str]:
+        overfitting = self.losses.overfitting()
+        return [overfitting, *self.warnings] if overfitting else list(self.warnings)
