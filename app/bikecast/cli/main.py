@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bikecast.cli import models
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -12,6 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(models.app, name="models")
 
 
 def main(arguments: list[str] | None = None) -> None:

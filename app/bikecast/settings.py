@@ -1,0 +1,65 @@
+"""Settings, each from the variable BIKECAST_<NAME>. An empty variable counts as not set."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, HttpUrl, SecretStr, TypeAdapter, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from bikecast.errors import InvalidInputError
+
+
+def _items(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # White space separates the pairs, because a URL may hold a comma.
+    pairs = [pair.partition("=") for pair in value.split()]
+    if not all(name and url for name, _, url in pairs):
+        raise ValueError("expected MODEL=URL pairs, separated by spaces")
+    return {name: url for name, _, url in pairs}
+
+
+def _web_address(url: str) -> str:
+    try:
+        return str(TypeAdapter(HttpUrl).validate_python(url))
+    except ValidationError:
+        raise ValueError("expected an http:// or https:// address") from None
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BIKECAST_", env_ignore_empty=True, frozen=True)
+
+    store: Annotated[Path, AfterValidator(Path.expanduser)] = Path("model_store")
+    database_url: SecretStr | None = None
+    api_key: SecretStr | None = None
+    write_key_file: Path | None = None
+    """With no API key, observations need the key in this file, which the first start creates."""
+    require_models: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)] = ()
+    weather_url: WebAddress | None = None
+    weather_key: SecretStr | None = None
+    gbfs_feeds: Annotated[dict[str, WebAddress], NoDecode, BeforeValidator(_pairs)] = {}
+    """Each model's `gbfs.json`."""
+
+    def __init__(self, **values: Any) -> None:
+        """Values given here win over the environment, unless they are None."""
+        try:
+            super().__init__(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            # Pydantic's own text would show the value, which may be a secret.
+            fault = error.errors()[0]
+            variable = f"BIKECAST_{fault['loc'][0]}".upper()
+            raise InvalidInputError(f"{variable}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+    @property
+    def database(self) -> str:
+        """The URL of the observations database."""
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{self.store.absolute() / 'observations.sqlite'}"

@@ -1,0 +1,20 @@
+"""The key that guards writes where no API key is set, as in a container's first start."""
+
+import secrets
+from pathlib import Path
+
+from filelock import FileLock
+
+from bikecast.errors import InvalidInputError
+from bikecast.files import write_atomically, writing
+
+
+def write_key(path: Path) -> str:
+    """The key in the file. The first of any number of racing workers creates it, readable by its owner alone."""
+    if not path.exists():
+        with writing(path), FileLock(path.with_name(".lock")):
+            if not path.exists():
+                write_atomically(path, f"{secrets.token_urlsafe(32)}\n".encode(), mode=0o600)
+    if not (key := path.read_text().strip()):
+        raise InvalidInputError(f"{path} is empty; put a key in it, or delete it to have one generated")
+    return key
