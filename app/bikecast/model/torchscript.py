@@ -1,0 +1,53 @@
+"""The only module that touches `torch.jit`, which works but warns that it is deprecated."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from bikecast.errors import DamagedVersionError
+
+MODEL_FILE, WEIGHTS_FILE = "model.pt", "weights.npz"
+
+
+@contextmanager
+def _no_deprecation_warning() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*torch\.jit\..* is (deprecated|not supported)")
+        yield
+
+
+def export(module: nn.Module, methods: tuple[str, ...] = ()) -> dict[str, bytes]:
+    """The scripted module with `methods` beside `forward`, and its plain weights so that it can be exported again."""
+    for method in methods:
+        torch.jit.export(getattr(type(module), method))
+    script, weights = io.BytesIO(), io.BytesIO()
+    with _no_deprecation_warning():
+        torch.jit.save(torch.jit.script(module.eval()), script)
+    arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
+    np.savez(weights, **arrays)
+    return {MODEL_FILE: script.getvalue(), WEIGHTS_FILE: weights.getvalue()}
+
+
+def load(content: bytes) -> Any:
+    """Loading runs code: pass only bytes whose checksum was verified."""
+    try:
+        with _no_deprecation_warning():
+            module = torch.jit.load(io.BytesIO(content), map_location="cpu")
+    except RuntimeError as error:
+        raise DamagedVersionError(f"{MODEL_FILE} is not TorchScript that torch {torch.__version__} reads") from error
+    for parameter in module.parameters():
+        parameter.requires_grad_(False)
+    return module
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Wraps calls to a loaded module. The graph optimiser would stall requests each time their shape changes."""
+    with torch.inference_mode(), torch.jit.optimized_execution(False):
+        yield
