@@ -1,0 +1,97 @@
+"""How the whole system has lately strayed from what the network expected, and how long that will last.
+
+The log of observed over expected is a regression on a few features of the hour (its time of day, the kind of day, the
+rain). Each coefficient is a sum of parts that fade at different speeds, so this is a Gaussian process: a surprise that
+has lasted two hours is soon forgotten, and one that came back every morning for weeks stays.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bikecast.data.history import Floats
+from bikecast.model.demand.calendar import Calendar, waves
+
+DRIFT_HOURS = 5 * 168
+FADING_HOURS = (2.5, 12.0, 72.0, 500.0, 1e7)
+# For each group of features: how many there are, and the prior deviation of a coefficient at each of FADING_HOURS.
+GROUPS = {
+    "level": (1, (0.08, 0.08, 0.05, 0.08, 0.2)),
+    "hour": (24, (0.01, 0.01, 0.01, 0.03, 0.01)),
+    "time of day": (4, (0.01, 0.02, 0.02, 0.04, 0.01)),
+    "hour by kind of day": (48, (0.01, 0.01, 0.01, 0.04, 0.01)),
+    "time by kind of day": (14, (0.01, 0.01, 0.01, 0.025, 0.01)),
+    "weekday": (7, (0.01, 0.01, 0.01, 0.02, 0.01)),
+    "festive": (1, (0.05, 0.1, 0.2, 0.05, 0.01)),
+    "damping": (1, (0.3, 0.2, 0.05, 0.05, 0.05)),
+    "temperature": (1, (0.01, 0.01, 0.03, 0.06, 0.03)),
+}
+WEATHER_FEATURES = 2  # the last groups, which change with a request's weather
+
+
+def calendar_features(hours: Calendar) -> Floats:
+    """hours x features, in the order of GROUPS."""
+    hour, constant = np.eye(24)[hours.hour], np.ones((len(hours.hour), 1))
+    smooth = np.array(list(waves("day", hours.hour / 24, 3).values())).T
+    off, level_and_smooth = hours.off[:, None], np.hstack([constant, smooth])
+    by_kind = [hour * off, hour * ~off, level_and_smooth * off, level_and_smooth * ~off]
+    columns = [constant, hour, smooth[:, :4], *by_kind, np.eye(7)[hours.weekday], hours.festive[:, None]]
+    return np.hstack(columns, dtype=np.float32)
+
+
+def weather_features(damped: Tensor, weather: Tensor, has_temperature: bool) -> Tensor:
+    """(..., WEATHER_FEATURES) from the network's damping and its scaled weather inputs."""
+    return torch.stack([-damped, weather[..., 0] if has_temperature else torch.zeros_like(damped)], -1)
+
+
+def surprise(counts: Tensor, expected: Tensor) -> Tensor:
+    """Log of observed over expected, padded and corrected so that small counts, 0 included, leave it unbiased."""
+    padded = expected + 2
+    return (torch.log((counts + 2) / padded) + expected / (2 * padded**2)) * padded / expected.clamp(min=0.1)
+
+
+class Drift(nn.Module):
+    fading: Tensor
+    group: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        sizes, deviations = zip(*GROUPS.values(), strict=True)
+        self.register_buffer("fading", torch.tensor(FADING_HOURS))
+        self.register_buffer("group", torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)))
+        self.log_deviation = nn.Parameter(torch.tensor(deviations).T.log())
+        # Weights of an hour's own noise: a constant, chance, damping and a jump away from the hours before.
+        self.log_noise = nn.Parameter(torch.tensor([0.002, 1.5, 0.05, 1.0]).log())
+
+    def variances(self) -> Tensor:
+        return torch.exp(2 * self.log_deviation)[:, self.group]
+
+    def whiten(self, features: Tensor, surprises: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+        """The Cholesky factor of the hours' covariance, and what was new in each hour. 0 `expected` is unknown."""
+        hours = torch.arange(features.size(0))
+        earlier = torch.stack([surprises, surprises[(hours - 1).clamp(min=0)], surprises[(hours - 2).clamp(min=0)]])
+        jump = surprises - earlier.median(0).values
+        causes = [torch.ones_like(jump), 1 / (expected + 1e-4), features[:, -2] ** 2, jump**2]
+        covariance = torch.diag(self.log_noise.exp() @ torch.stack(causes) + 5e-4)
+        variances = self.variances()
+        for speed in range(variances.size(0)):
+            # Capped so that nothing is subnormal, which is slow. Row i holds the lags i, i - 1, ..., 0, 1, ...
+            fade = torch.exp(-(hours / self.fading[speed]).clamp(max=20.0))
+            by_lag = torch.cat([fade.flip(0), fade[1:]]).unfold(0, hours.size(0), 1).flip(0)
+            covariance = torch.addcmul(covariance, (features * variances[speed]) @ features.T, by_lag)
+        factor = torch.linalg.cholesky(covariance)
+        return factor, torch.linalg.solve_triangular(factor, surprises[:, None], upper=False)[:, 0]
+
+    def unrest(self, news: Tensor, expected: Tensor) -> Tensor:
+        """After each hour: the log of how large the past week's news was, against the usual 1."""
+        weights = torch.exp(torch.arange(news.size(0)) / 168.0) * (expected > 0)
+        usual = 24 * torch.exp(torch.arange(news.size(0)) / 168.0)
+        return torch.log(((weights * news.abs().clamp(max=4.0)).cumsum(0) / 0.8 + usual) / (weights.cumsum(0) + usual))
+
+    def forward(self, features: Tensor, surprises: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+        """The coefficients in the last hour (speeds x features), and the unrest then."""
+        factor, news = self.whiten(features, surprises, expected)
+        weights = torch.linalg.solve_triangular(factor.T, news[:, None], upper=True)[:, 0]
+        age = torch.arange(features.size(0)).flip(0)
+        faded = torch.exp(-(age / self.fading[:, None]).clamp(max=20.0)) * weights
+        return self.variances() * (faded @ features), self.unrest(news, expected)[-1]

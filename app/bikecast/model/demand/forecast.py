@@ -1,0 +1,95 @@
+"""A finished forecast, and its JSON form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.data.history import Floats
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What the forecasts of one batch have in common. A series is the system, then each of `station_ids`."""
+
+    model: str
+    version: str
+    first_hour: int
+    times: list[str]
+    observed_until: str | None
+    flows: tuple[str, ...]
+    station_ids: Sequence[str]
+    statuses: Sequence[str]
+    levels: tuple[str, ...]
+    means: Floats
+    """batch x series x flows x hours, like `dispersions` and `rounded_means`."""
+    rounded_means: Floats
+    dispersions: Floats
+    quantiles: NDArray[np.int32]
+    """batch x series x flows x levels x hours."""
+
+
+@dataclass(slots=True)
+class Forecast:
+    """A count's variance is `mean + dispersion * mean**2`."""
+
+    frame: Frame
+    position: int
+    weather: list[str]
+    """For each hour: given, provider or typical."""
+    typical_inputs: list[str]
+    """The weather fields for which typical values stood in, in at least one hour."""
+
+    @property
+    def first_hour(self) -> int:
+        return self.frame.first_hour
+
+    @property
+    def observed_until(self) -> str | None:
+        return self.frame.observed_until
+
+    @property
+    def station_ids(self) -> Sequence[str]:
+        return self.frame.station_ids
+
+    @property
+    def mean(self) -> Floats:
+        """hours x stations x flows."""
+        return self.frame.means[self.position, 1:].transpose(2, 0, 1)
+
+    @property
+    def dispersion(self) -> Floats:
+        return self.frame.dispersions[self.position, 1:].transpose(2, 0, 1)
+
+    @property
+    def system_mean(self) -> Floats:
+        """hours x flows."""
+        return self.frame.means[self.position, 0].T
+
+    @property
+    def system_dispersion(self) -> Floats:
+        return self.frame.dispersions[self.position, 0].T
+
+    def document(self) -> dict[str, Any]:
+        """The answer of the forecast route. It holds numpy arrays: dump it with orjson's OPT_SERIALIZE_NUMPY."""
+        frame = self.frame
+        flows, levels, hours = frame.flows, frame.levels, len(frame.times)
+        # Each zip below draws the next few rows from one pass over the arrays, which is what makes a city quick.
+        means = iter(frame.rounded_means[self.position].reshape(-1, hours))
+        quantiles = iter(frame.quantiles[self.position].reshape(-1, hours))
+        per_flow = ({"mean": mean, "quantiles": dict(zip(levels, quantiles, strict=False))} for mean in means)
+        return {
+            "model": frame.model,
+            "version": frame.version,
+            "observed_until": frame.observed_until,
+            "times": frame.times,
+            "weather": self.weather,
+            "typical_inputs": self.typical_inputs,
+            "system": dict(zip(flows, per_flow, strict=False)),
+            "stations": [
+                dict(zip(flows, per_flow, strict=False), station_id=station_id, status=status)
+                for station_id, status in zip(frame.station_ids, frame.statuses, strict=True)
+            ],
+        }
