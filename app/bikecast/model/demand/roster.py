@@ -82,6 +82,12 @@ class Roster:
             log_shares = torch.cat([log_shares, log_shares @ self._borrowed.T], -1)
         return log_shares.exp().transpose(-1, -2)
 
+    def mixture(self, position: int) -> Tensor:
+        """The weights, over the trained stations, that make up one station's logit."""
+        if self._borrowed is not None and position >= self.trained:
+            return self._borrowed[position - self.trained]
+        return (torch.arange(self.trained) == position).float()
+
     def find(self, station_ids: Sequence[str], field: str) -> list[int]:
         if unknown := [name for name in station_ids if name not in self.positions or not self.stations]:
             named = ", ".join(map(repr, unknown[:5])) + (f" and {len(unknown) - 5} more" if len(unknown) > 5 else "")

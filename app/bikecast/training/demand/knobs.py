@@ -1,0 +1,3 @@
+VALUES = {}
+def K(name, default):
+    return VALUES.get(name, default)

@@ -1,0 +1,115 @@
+"""Fits the network that shares an hour's trips out among the stations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bikecast.data.system import Station
+from bikecast.model.demand.neighbours import neighbour_weights
+from bikecast.model.demand.network import Members
+from bikecast.training.demand.descent import Progress, descend
+from bikecast.training.demand.examples import MEMBERS, Examples
+from bikecast.training.demand.knobs import K
+
+WEEK = 168
+_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 150, 10  # with this many trips, a station counts as much as its neighbours
+_CELLS_A_STEP = 200_000
+
+
+@dataclass(frozen=True)
+class StationFit:
+    network: Members
+    coverage: Tensor
+    """hours x flows: the expected share of the stations that were counted."""
+    second: Tensor
+    """The last hidden layer of the member that did not learn each hour."""
+    week: Tensor
+    levels: Tensor
+    """weeks x stations x flows: each station's log size as known by the end of a week, less the last week's."""
+
+    def held_out_logits(self, examples: Examples, stations: Tensor) -> Tensor:
+        """hours x `stations` x flows."""
+        shape = examples.counts.shape[1:]
+        weights, bias = (p.unflatten(-1, shape)[:, :, stations] for p in (self.network.output, self.network.output_bias))
+        logits = torch.empty(len(self.second), len(stations), shape[1])
+        for member in range(MEMBERS):
+            rows = examples.held_out_by == member
+            logits[rows] = torch.tensordot(self.second[rows], weights[member], 1) + bias[member]
+        return logits
+
+
+def fit_stations(examples: Examples, stations: Sequence[Station], effort: float, progress: Progress) -> StationFit:
+    counts, exposure = examples.counts, examples.exposure
+    length, size, flows = counts.shape
+    week = (torch.arange(length) + -length % WEEK) // WEEK
+    levels = _weekly_levels(counts, exposure, week)
+    inputs = examples.calendar.size(1), examples.weather.size(1)
+    network = Members(MEMBERS, *inputs, 0, K("swidths", (32, 24)), size * flows)
+    totals = counts.sum((1, 2))
+    # Hours are drawn by the root of their trips: a night hour costs as much to work out and says little.
+    chance = totals.sqrt()
+    batch = int(np.clip(_CELLS_A_STEP // (MEMBERS * size * flows), 24, K("sbatch", 128)))
+    steps = max(int(K("ssteps", 1200) * effort), 100)
+    draws = iter(torch.multinomial(chance, steps * batch, replacement=True).view(steps, batch))
+    station_trips = counts.sum(0)
+
+    def loss() -> Tensor:
+        rows = next(draws)
+        weather = examples.weather[rows]
+        second = network.hidden(examples.calendar[rows], (weather + K("sblur", 0.3) * torch.randn_like(weather))[None])[1]
+        logits = torch.baddbmm(network.output_bias, second, network.output)
+        offered, seen = (exposure[rows] * levels[week[rows]].exp()).flatten(1), counts[rows].flatten(1)
+        each_flow = torch.eye(flows).repeat(size, 1)
+        sums = (logits.clamp(max=20).exp() * offered) @ each_flow
+        likelihood = (logits * seen).sum(-1) - ((seen @ each_flow) * (sums + 1e-9).log()).sum(-1)
+        fit = (likelihood * examples.learned_by(rows) / chance[rows]).mean() * chance.sum()
+        return (K("ridge", 10.0) * (network.output**2).sum() / MEMBERS - fit) / totals.sum()
+
+    shared = [network.from_calendar, network.from_weather, network.second]
+    others = [network.first_bias, network.second_bias, network.output, network.output_bias]
+    rate = K("slr", 0.015)
+    groups = [{"params": shared, "lr": rate, "weight_decay": K("swd", 0.1)}, {"params": others, "lr": rate, "eps": 1e-12}]
+    for _ in descend(groups, steps, loss, progress):
+        pass
+
+    with torch.no_grad():
+        second = network.hidden(examples.calendar, examples.weather[None])[1]
+        usual = (second * (totals / totals.sum())[:, None]).sum(1, keepdim=True)
+        network.output_bias += levels[-1].flatten()
+        _lean_on_neighbours(network, usual, stations, station_trips)
+        coverage = torch.cat([
+            (network(part)[0].view(-1, size, flows).softmax(1) * counted).sum(1)
+            for part, counted in zip(second.split(1000, 1), exposure.split(1000), strict=True)
+        ])  # fmt: skip
+    network.requires_grad_(False)
+    return StationFit(network, coverage, second[examples.held_out_by, torch.arange(length)], week, levels - levels[-1])
+
+
+def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
+    """Stations rise and fade. Given these sizes, the network need only learn their patterns."""
+    weeks = int(week[-1]) + 1
+    seen = torch.zeros(weeks, *counts.shape[1:]).index_add_(0, week, counts)
+    due = torch.zeros_like(seen).index_add_(0, week, exposure * counts.sum(1, keepdim=True))
+    overall = torch.ones_like(seen[0])
+    for _ in range(8):  # a week's trips are shared only among the stations that were open in it
+        scaled = due * seen.sum(1, keepdim=True) / (due * overall).sum(1, keepdim=True).clamp(min=1e-9)
+        overall = (seen.sum(0) + 0.5) / (scaled.sum(0) + 0.5)
+    age = torch.arange(weeks)[:, None] - torch.arange(weeks)
+    fading = torch.exp(-(age / K("lweeks", 4.0)).clamp(0, 20)) * (age >= 0)
+    lately = (torch.tensordot(fading, seen, 1) + 20) / (torch.tensordot(fading, scaled * overall, 1) + 20)
+    return (overall * lately).log()
+
+
+def _lean_on_neighbours(network: Members, usual: Tensor, stations: Sequence[Station], trips: Tensor) -> None:
+    """Also centres the weights, so that a neuron moves trips between stations and leaves their sum alone."""
+    size = network.output_bias + usual @ network.output
+    weights, size = network.output.unflatten(-1, trips.shape), size.unflatten(-1, trips.shape)
+    total = trips.sum(1, keepdim=True)
+    own_pattern, own_level = (total / (total + half) for half in (_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS))
+    borrowed = torch.from_numpy(neighbour_weights(stations, stations, own_pattern[:, 0].numpy() ** 4))
+    weights, size = torch.lerp(borrowed @ weights, weights, own_pattern), torch.lerp(borrowed @ size, size, own_level)
+    network.output.copy_((weights - (weights * size.softmax(2)).sum(2, keepdim=True)).flatten(2))
+    network.output_bias.copy_(size.log_softmax(2).flatten(2) - usual @ network.output)

@@ -1,0 +1,94 @@
+"""Fits the network that gives the whole system's expected trips."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from bikecast.model.demand.distribution import negative_log_likelihood
+from bikecast.model.demand.network import Members
+from bikecast.training.demand.descent import Progress, descend
+from bikecast.training.demand.examples import MEMBERS, Examples
+from bikecast.training.report.findings import Losses
+from bikecast.training.demand.knobs import K
+
+# What one unit of each damping input is taken to cost before any data is seen, in log trips.
+_PRIOR_DAMPING = {"cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
+
+
+@dataclass(frozen=True)
+class SystemFit:
+    network: Members
+    losses: Losses
+    held_out: Tensor
+    """hours x flows: the log total from the member that did not learn the hour, without the level."""
+    damped: Tensor
+    level: Tensor
+    """For each hour, the slow growth that the network was spared. The last is part of its bias."""
+
+
+def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Progress) -> SystemFit:
+    """`coverage` (hours x flows) is the part of the system that each hour's counts cover."""
+    totals, known = examples.counts.sum(1), coverage > 0
+    length, flows = totals.shape
+    inputs, damping = examples.weather.size(1), examples.damping_inputs
+    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, K("widths", (48, 32)), flows)
+    usual = float((totals.sum() / coverage.sum()).log())
+    with torch.no_grad():
+        network.output_bias.fill_(usual)
+        network.second[..., network.width :] *= 0.1
+        for gate, name in enumerate(examples.scaling.names[network.plain :], network.width):
+            network.second_bias[..., gate] = math.log(math.expm1(_PRIOR_DAMPING.get(name, 0.15)))
+    knot_hours = K("knot", 14) * 24
+    knots = nn.Parameter(torch.zeros(length // knot_hours + 2))
+    position = (length - 1 - torch.arange(length)) / knot_hours  # the first knot is at the last hour
+    below, part = position.long(), position.frac()
+    log_dispersion = nn.Parameter(torch.tensor([-3.0, -0.3, 1.0]))
+    log_coverage, usable = coverage.clamp(min=1e-9).log(), torch.nonzero(known.any(1))[:, 0]
+
+    def level(rows: Tensor) -> Tensor:
+        return torch.lerp(knots[below[rows]], knots[below[rows] + 1], part[rows])
+
+    def row_losses(rows: Tensor, blur: float = 0.0) -> Tensor:
+        weather = examples.weather[rows]
+        weather[:, : network.plain] += blur * torch.randn(len(rows), network.plain)
+        second = network.hidden(examples.calendar[rows], weather[None])[1]
+        log_mean = network.each(second) + level(rows)[:, None]
+        size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damped(second).detach())
+        dispersion = (log_dispersion[0] + log_dispersion[1] * size + log_dispersion[2] * wet).clamp(-6, 1)
+        losses = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion)
+        if cap := K("cap", 0):
+            ideal = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
+            losses = ideal + 2 * cap * ((1 + (losses - ideal).clamp(min=0) / cap).sqrt() - 1)
+        return (losses * known[rows] * (size * K("vol", 0.0)).exp()).mean(-1)
+
+    def loss() -> Tensor:
+        rows = usable[torch.randint(len(usable), (K("batch", 192),))]
+        learned = examples.learned_by(rows)
+        steps = knots.diff()
+        wander = ((steps - steps.mean()) ** 2).sum() + (steps.mean() / K("trend", 1.0)) ** 2
+        fit = (row_losses(rows, K("blur", 0.15)) * learned).sum() / learned.sum()
+        return fit + K("wander", 3000.0) * wander / len(usable)
+
+    steps = max(int(K("steps", 1500) * effort), 100)
+    weights = [network.from_calendar, network.from_weather, network.second, network.output]
+    others = [network.first_bias, network.second_bias, network.output_bias, knots, log_dispersion]
+    rate = K("lr", 0.015)
+    decay = K("wd", 0.1) * (8760 / len(usable)) ** K("wdp", 0.5)
+    groups = [{"params": weights, "lr": rate, "weight_decay": decay}, {"params": others, "lr": rate}]
+    watched = usable[torch.randperm(len(usable))[:2000]]
+    watched_learned, curve = examples.learned_by(watched), []
+    for step in descend(groups, steps, loss, progress):
+        if step % (steps // 20) == 0 or step == steps:
+            with torch.no_grad():
+                losses = row_losses(watched)
+            curve.append((step, float(losses[watched_learned].mean()), float(losses[~watched_learned].mean())))
+
+    with torch.no_grad():
+        hours = torch.arange(length)
+        second = network.hidden(examples.calendar, examples.weather[None])[1]
+        own = examples.held_out_by, hours
+        held_out, damped = network.each(second)[own], network.damped(second)[own][:, 0]
+        network.output_bias += knots[0]
+        return SystemFit(network, Losses(*zip(*curve, strict=True), unit="step"), held_out, damped, level(hours))

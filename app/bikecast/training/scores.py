@@ -1,0 +1,49 @@
+"""Figures from a replay, beside the weekly mean's."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bikecast.model.demand.distribution import pinball
+from bikecast.training.backtest import DECILES, Replayed
+
+
+class Errors:
+    """Each count's errors, to be summed over any choice of them."""
+
+    def __init__(self, replayed: Replayed) -> None:
+        self.known, self.trips = ~np.isnan(replayed.actual), np.nan_to_num(replayed.actual)
+        own, baseline = replayed.deciles(), replayed.deciles(baseline=True)
+        self.low, self.median, self.high = own[0].copy(), own[4].copy(), own[-1].copy()
+        self.absolute, self.baseline_absolute = np.abs(self.trips - self.median), np.abs(self.trips - baseline[4])
+        self.pinball, self.baseline_pinball = self._pinball(own), self._pinball(baseline)
+        self.outside = (self.trips < self.low) | (self.trips > self.high)
+        # With a station model, the headline is the stations': the system alone is the easier task.
+        series = np.arange(self.trips.shape[2])[:, None]
+        self.system, self.finest = series == 0, series >= min(len(series) - 1, 1)
+
+    def scores(self, chosen: NDArray[np.bool_] | None = None) -> dict[str, float]:
+        """Empty if none of the chosen counts is known, or all are 0."""
+        cells = self.known & (self.finest if chosen is None else chosen)
+        if not (trips := self.trips.sum(where=cells, dtype=float)):
+            return {}
+        loss, baseline = (values.sum(where=cells, dtype=float) for values in (self.pinball, self.baseline_pinball))
+        return {
+            "wql": loss / trips,
+            "weekly_mean_wql": baseline / trips,
+            "gain": 1 - loss / max(baseline, 1e-9),
+            "mae": self.absolute.mean(where=cells, dtype=float),
+            "weekly_mean_mae": self.baseline_absolute.mean(where=cells, dtype=float),
+            "outside_80": self.outside.mean(where=cells, dtype=float),
+        }
+
+    def headline(self) -> dict[str, float]:
+        system = {f"system_{name}": value for name, value in self.scores(self.system).items()}
+        figures = self.scores() | {name: system[name] for name in ("system_wql", "system_outside_80") if system}
+        return {name: round(float(value), 4) for name, value in figures.items()}
+
+    def _pinball(self, deciles: NDArray[Any]) -> NDArray[Any]:
+        losses = pinball(torch.from_numpy(self.trips).flatten(), torch.from_numpy(deciles).flatten(1), DECILES)
+        return np.asarray(losses.numpy().reshape(self.trips.shape))
