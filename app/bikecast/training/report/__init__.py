@@ -1,0 +1,1 @@
+"""The HTML report that every training stores beside its model."""

@@ -61,7 +61,7 @@ class HeldOut:
     classes: Sequence[str] = ()
     """For a classifier: `actual` and `predicted` are positions in this."""
     point_names: Sequence[str] = ()
-    """For a classifier: what to call each point when listing the wrong ones."""
+    """What to call each point, such as its time. Default: its day."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Table models: a row of columns in, one value or class out."""

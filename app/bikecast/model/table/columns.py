@@ -1,0 +1,83 @@
+"""How a table's columns become a network's inputs, in training and in serving alike."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from bikecast.errors import InvalidInputError
+
+Cells = Mapping[str, Sequence[Any]]
+Refusal = Callable[[int, str, str], InvalidInputError]
+"""Makes the error for a row's position, a column, and what is wrong with that cell."""
+
+LARGEST_NUMBER = 1e15
+_CATEGORIES_SHOWN = 30
+
+
+def category(value: Any) -> str:
+    """One spelling for 7, 7.0 and "7", and for true and 1, which files and JSON do not keep apart."""
+    if isinstance(value, int | float) and value % 1 == 0:
+        return str(int(value))
+    return str(value).strip()
+
+
+def numbers(values: Sequence[Any], column: str, refusal: Refusal) -> NDArray[np.float64]:
+    for row, value in enumerate(values):
+        if not (isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER):
+            raise refusal(row, column, f"is {value!r:.60}, but must be a number within ±{LARGEST_NUMBER:g}")
+    return np.array(values, np.float64)
+
+
+def positions(values: Sequence[Any], categories: Sequence[str]) -> NDArray[np.int64]:
+    """Where each value is among the categories, whatever its letter case; -1 if it is not."""
+    known = {name.casefold(): position for position, name in enumerate(categories)}
+    found = {value: known.get(category(value).casefold(), -1) for value in set(values)}
+    return np.array([found[value] for value in values], np.int64)
+
+
+def known_positions(values: Sequence[Any], categories: Sequence[str], column: str, refusal: Refusal) -> NDArray[Any]:
+    found = positions(values, categories)
+    if (found < 0).any():
+        row = int(found.argmin())
+        seen = ", ".join(categories[:_CATEGORIES_SHOWN]) + (", ..." if len(categories) > _CATEGORIES_SHOWN else "")
+        raise refusal(row, column, f"is {values[row]!r:.60}, a category never seen in training; those seen are {seen}")
+    return found
+
+
+class Columns(BaseModel):
+    """Stored in the manifest. The inputs are each category's one-hot, named `column=category`, then the numbers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    categories: dict[str, tuple[str, ...]]
+    ranges: dict[str, tuple[float, float]]
+    """Each column of numbers, with its lowest and highest in training."""
+    unused: tuple[str, ...] = ()
+    """The table's other columns. A request may carry them, so that whole rows can be sent."""
+
+    @cached_property
+    def used(self) -> tuple[str, ...]:
+        return (*self.categories, *self.ranges)
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        one_hot = (f"{column}={name}" for column, names in self.categories.items() for name in names)
+        return (*one_hot, *self.ranges)
+
+    def encode(self, cells: Cells, refusal: Refusal) -> NDArray[np.float64]:
+        """Rows x inputs, before scaling."""
+        parts = [
+            known_positions(cells[column], names, column, refusal)[:, None] == np.arange(len(names))
+            for column, names in self.categories.items()
+        ]
+        parts += [numbers(cells[column], column, refusal)[:, None] for column in self.ranges]
+        return np.concatenate(parts, axis=1, dtype=np.float64)
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))

@@ -1,0 +1,74 @@
+"""The report's charts, as Plotly figures in plain data."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.training.report.findings import HeldOut, Losses
+
+Figure = dict[str, Any]
+
+_INK, _BLUE, _ORANGE, _RED = "#24303c", "#1769c2", "#d9730d", "#c62f2f"
+_TICKS = 7
+
+
+def losses(curves: Losses) -> Figure:
+    steps = [int(step) for step in curves.steps]
+    lines = [("training rows", curves.training, _BLUE), ("held-out rows", curves.held_out, _ORANGE)]
+    data = [_line(name, np.array(values), colour) | {"x": steps} for name, values, colour in lines]
+    positive = min(*curves.training, *curves.held_out) > 0
+    layout = _layout({"title": {"text": curves.unit}}, {"title": {"text": "loss"}, "type": "log" if positive else "-"})
+    if curves.kept is not None:
+        label = {"text": "kept", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
+        layout["shapes"] = [_span("line", curves.kept, curves.kept) | {"line": {"dash": "dot"}, "label": label}]
+    return {"data": data, "layout": layout}
+
+
+def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
+    """Points are drawn by position, since a table's rows need have no time."""
+    names = [escape(name) for name in held_out.point_names or held_out.days]  # Plotly reads tags in any text
+    data = []
+    if held_out.low is not None and held_out.high is not None:
+        edge = {"line": {"width": 0}, "hoverinfo": "skip"}
+        band = {"fill": "tonexty", "fillcolor": f"{_BLUE}28"}
+        data.append(_line("", held_out.low, _BLUE) | edge | {"showlegend": False})
+        data.append(_line(f"{held_out.interval:.0%} interval", held_out.high, _BLUE) | edge | band)
+    actual, predicted = _line("actual", held_out.actual, _INK), _line("predicted", held_out.predicted, _BLUE)
+    y_axis: dict[str, Any] = {"title": {"text": escape(held_out.quantity)}}
+    if held_out.classes:
+        wrong = np.where(held_out.actual != held_out.predicted, held_out.predicted, np.nan)
+        predicted = _line("wrong", wrong, _RED) | {"mode": "markers", "marker": {"symbol": "x"}}
+        y_axis |= {"tickvals": list(range(len(held_out.classes))), "ticktext": list(map(escape, held_out.classes))}
+    data += [trace | {"text": names, "hovertemplate": "%{y}  (%{text})"} for trace in (actual, predicted)]
+
+    runs = [list(run) for _, run in groupby(range(len(names)), held_out.days.__getitem__)]
+    ticks = [run[0] for run in runs[:: len(runs) // _TICKS + 1]]
+    layout = _layout({"tickvals": ticks, "ticktext": [escape(held_out.days[tick]) for tick in ticks]}, y_axis)
+    shade = {"fillcolor": f"{_RED}22", "line": {"width": 0}, "layer": "below"}
+    marked = [run for run in runs if held_out.days[run[0]] in marked_days]
+    layout["shapes"] = [_span("rect", run[0] - 0.5, run[-1] + 0.5) | shade for run in marked]
+    return {"data": data, "layout": layout}
+
+
+def _line(name: str, values: NDArray[Any], colour: str) -> Figure:
+    points = [None if np.isnan(value) else float(f"{value:.5g}") for value in values.astype(float)]
+    return {"name": name, "y": points, "mode": "lines", "line": {"color": colour, "width": 1.5}}
+
+
+def _span(kind: str, begin: float, end: float) -> Figure:
+    return {"type": kind, "x0": begin, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
+
+
+def _layout(x_axis: Figure, y_axis: Figure) -> Figure:
+    return {
+        "xaxis": x_axis | {"automargin": True, "zeroline": False},
+        "yaxis": y_axis | {"automargin": True},
+        "font": {"family": "system-ui, sans-serif", "color": _INK},
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "margin": {"l": 40, "r": 10, "t": 30, "b": 30},
+        "hovermode": "x",
+    }
