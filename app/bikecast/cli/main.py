@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import models
+from bikecast.cli import backtest, forecast, models, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -13,6 +13,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(train.train)
+app.command()(backtest.backtest)
+app.command()(forecast.forecast)
 app.add_typer(models.app, name="models")
 
 

@@ -1,17 +1,32 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bikecast.errors import InvalidInputError
+
 if TYPE_CHECKING:
+    from bikecast.clock import Clock
     from bikecast.store.store import Store
 
 StoreOption = Annotated[
     Path | None,
     typer.Option("--store", metavar="DIR", help="The model store: else BIKECAST_STORE, else ./model_store."),
 ]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+HoursOption = Annotated[int, typer.Option(min=1, max=336, help="How many hours a forecast covers.")]
+
+
+def parse_hour(text: str, clock: "Clock", option: str) -> int:
+    try:
+        return clock.hour(datetime.fromisoformat(text), option)
+    except ValueError:
+        raise InvalidInputError(f"{option}: {text!r} is not a time such as 2025-06-01T07:00") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{option}: {error}") from None
 
 
 def open_store(path: Path | None) -> "Store":

@@ -26,22 +26,28 @@ class Errors:
 
     def scores(self, chosen: NDArray[np.bool_] | None = None) -> dict[str, float]:
         """Empty if none of the chosen counts is known, or all are 0."""
-        cells = self.known & (self.finest if chosen is None else chosen)
-        if not (trips := self.trips.sum(where=cells, dtype=float)):
+        return self._summed(self.known & (self.finest if chosen is None else chosen))
+
+    def of_series(self, series: int) -> dict[str, float]:
+        origin, hour, flow = np.nonzero(self.known[:, :, series])
+        return self._summed((origin, hour, series, flow))
+
+    def headline(self) -> dict[str, float]:
+        system = self.scores(self.system)
+        return self.scores() | {f"system_{name}": system[name] for name in ("wql", "outside_80") if system}
+
+    def _summed(self, cells: Any) -> dict[str, float]:
+        if not (trips := self.trips[cells].sum(dtype=float)):
             return {}
-        loss, baseline = (values.sum(where=cells, dtype=float) for values in (self.pinball, self.baseline_pinball))
-        return {
+        loss, baseline = (values[cells].sum(dtype=float) for values in (self.pinball, self.baseline_pinball))
+        figures = {
             "wql": loss / trips,
             "weekly_mean_wql": baseline / trips,
             "gain": 1 - loss / max(baseline, 1e-9),
-            "mae": self.absolute.mean(where=cells, dtype=float),
-            "weekly_mean_mae": self.baseline_absolute.mean(where=cells, dtype=float),
-            "outside_80": self.outside.mean(where=cells, dtype=float),
+            "mae": self.absolute[cells].mean(dtype=float),
+            "weekly_mean_mae": self.baseline_absolute[cells].mean(dtype=float),
+            "outside_80": self.outside[cells].mean(dtype=float),
         }
-
-    def headline(self) -> dict[str, float]:
-        system = {f"system_{name}": value for name, value in self.scores(self.system).items()}
-        figures = self.scores() | {name: system[name] for name in ("system_wql", "system_outside_80") if system}
         return {name: round(float(value), 4) for name, value in figures.items()}
 
     def _pinball(self, deciles: NDArray[Any]) -> NDArray[Any]:

@@ -16,15 +16,15 @@ DRIFT_HOURS = 5 * 168
 FADING_HOURS = (2.5, 12.0, 72.0, 500.0, 1e7)
 # For each group of features: how many there are, and the prior deviation of a coefficient at each of FADING_HOURS.
 GROUPS = {
-    "level": (1, (0.08, 0.08, 0.05, 0.08, 0.2)),
-    "hour": (24, (0.01, 0.01, 0.01, 0.03, 0.01)),
-    "time of day": (4, (0.01, 0.02, 0.02, 0.04, 0.01)),
-    "hour by kind of day": (48, (0.01, 0.01, 0.01, 0.04, 0.01)),
-    "time by kind of day": (14, (0.01, 0.01, 0.01, 0.025, 0.01)),
-    "weekday": (7, (0.01, 0.01, 0.01, 0.02, 0.01)),
-    "festive": (1, (0.05, 0.1, 0.2, 0.05, 0.01)),
-    "damping": (1, (0.3, 0.2, 0.05, 0.05, 0.05)),
-    "temperature": (1, (0.01, 0.01, 0.03, 0.06, 0.03)),
+    "level": (1, (0.045, 0.063, 0.02, 0.13, 0.15)),
+    "hour": (24, (0.008, 0.009, 0.011, 0.015, 0.006)),
+    "time of day": (4, (0.007, 0.02, 0.021, 0.01, 0.003)),
+    "hour by kind of day": (48, (0.008, 0.008, 0.04, 0.015, 0.006)),
+    "time by kind of day": (14, (0.007, 0.007, 0.03, 0.012, 0.005)),
+    "weekday": (7, (0.008, 0.015, 0.025, 0.005, 0.004)),
+    "festive": (1, (0.4, 0.13, 0.25, 0.03, 0.01)),
+    "damping": (1, (0.6, 0.38, 0.14, 0.035, 0.025)),
+    "temperature": (1, (0.008, 0.007, 0.02, 0.02, 0.012)),
 }
 WEATHER_FEATURES = 2  # the last groups, which change with a request's weather
 
@@ -61,7 +61,7 @@ class Drift(nn.Module):
         self.register_buffer("group", torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)))
         self.log_deviation = nn.Parameter(torch.tensor(deviations).T.log())
         # Weights of an hour's own noise: a constant, chance, damping and a jump away from the hours before.
-        self.log_noise = nn.Parameter(torch.tensor([0.002, 1.5, 0.05, 1.0]).log())
+        self.log_noise = nn.Parameter(torch.tensor([0.002, 1.8, 0.2, 0.5]).log())
 
     def variances(self) -> Tensor:
         return torch.exp(2 * self.log_deviation)[:, self.group]
