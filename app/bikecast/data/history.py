@@ -8,12 +8,20 @@ from numpy.typing import NDArray
 
 from bikecast.data.system import Station, System
 from bikecast.data.weather import WEATHER_COLUMNS
+from bikecast.errors import TooLargeError
 
 Floats = NDArray[np.float32]
 
 FLOWS = ("departures", "arrivals")
 SHARES = ("renting_share", "returning_share")
 WHOLE_SYSTEM = ""  # the station id of counts that have none
+MAX_STATION_HOURS = 250_000_000  # 3,000 stations for nine years
+
+
+def check_size(hours: int, stations: int) -> None:
+    if hours * stations > MAX_STATION_HOURS:
+        size = f"{stations:,} stations over {hours // 24:,} days"
+        raise TooLargeError(f"{size} are more than the limit of {MAX_STATION_HOURS:,} station-hours")
 
 
 @dataclass(frozen=True)
