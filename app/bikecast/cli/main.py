@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, forecast, models, train
+from bikecast.cli import backtest, forecast, models, serve, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command()(train.train)
 app.command()(backtest.backtest)
 app.command()(forecast.forecast)
+app.command()(serve.serve)
 app.add_typer(models.app, name="models")
 
 

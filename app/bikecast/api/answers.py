@@ -1,0 +1,54 @@
+"""What forecasts look like, for the OpenAPI document. Answers are not checked against these as they are sent."""
+
+from datetime import datetime
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+exact = with_config(ConfigDict(extra="forbid"))
+
+
+class ModelAnswer(TypedDict):
+    model: str
+    version: str
+
+
+class WindowAnswer(ModelAnswer):
+    observed_until: Annotated[datetime | None, Field(description="The end of the latest counts from before `start`.")]
+    weather: Annotated[
+        list[Literal["given", "provider", "typical"]], Field(description="Where each hour's weather came from.")
+    ]
+
+
+@exact
+class FlowForecast(TypedDict):
+    """Trips in each hour."""
+
+    mean: list[Annotated[float, Field(ge=0)]]
+    quantiles: dict[str, list[Annotated[int, Field(ge=0)]]]
+
+
+@exact
+class Flows(TypedDict):
+    """A flow that the model was not trained on is absent."""
+
+    departures: NotRequired[FlowForecast]
+    arrivals: NotRequired[FlowForecast]
+
+
+@exact
+class StationForecast(Flows):
+    station_id: str
+    status: Annotated[
+        Literal["active", "new", "quiet"],
+        Field(description="A new station leans on its neighbours; a quiet one has had no trips of late."),
+    ]
+
+
+@exact
+class ForecastAnswer(WindowAnswer):
+    times: list[datetime]
+    typical_inputs: Annotated[list[str], Field(description="Weather fields taken as typical in at least one hour.")]
+    system: Flows
+    stations: list[StationForecast]

@@ -1,0 +1,27 @@
+"""Work that would stall the event loop waits for a thread, in a queue of bounded length."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from bikecast.errors import UnavailableError
+
+Result = TypeVar("Result")
+
+
+class Lane:
+    """One thread: more would only compete with the event loop for the interpreter."""
+
+    def __init__(self, name: str, limit: int) -> None:
+        self.name, self.limit, self.queued = name, limit, 0
+        self._thread = ThreadPoolExecutor(1, name)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        if self.queued >= self.limit:
+            raise UnavailableError(f"{self.limit} {self.name} are already queued; try again shortly")
+        self.queued += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        finally:
+            self.queued -= 1

@@ -1,0 +1,50 @@
+"""Prometheus counters. With several workers each writes its own to a shared folder, and a scrape adds them up."""
+
+import os
+from collections.abc import Iterable
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from bikecast.api.workers import SHARED_FOLDER
+
+LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._own = CollectorRegistry()
+        self._requests = Counter("bikecast_requests", "Requests answered.", ("route", "status"), registry=self._own)
+        self._latency = Histogram(
+            "bikecast_request_duration_seconds",
+            "Time from a request's headers to its answer.",
+            ("route",),
+            buckets=LATENCY_BUCKETS,
+            registry=self._own,
+        )
+        self._failures = Counter(
+            "bikecast_provider_failures", "Fetches that failed or took too long.", ("provider",), registry=self._own
+        )
+        self._series: dict[tuple[str, int], tuple[Counter, Histogram]] = {}  # `labels` costs more than counting
+
+    def record(self, route: str, status: int, seconds: float) -> None:
+        series = self._series.get((route, status))
+        if series is None:
+            series = self._series[route, status] = self._requests.labels(route, status), self._latency.labels(route)
+        series[0].inc()
+        series[1].observe(seconds)
+
+    def provider_failures(self, provider: str) -> Counter:
+        return self._failures.labels(provider)
+
+    def exposition(self, gauges: Iterable[Metric]) -> bytes:
+        counters = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else self._own
+        return generate_latest(_Collected([*counters.collect(), *gauges]))
+
+
+class _Collected:
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics

@@ -1,0 +1,122 @@
+"""The versions that a worker has loaded. A new one is loaded and tried before it replaces the old."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from bikecast.api import limits
+from bikecast.data.history import Observed
+from bikecast.errors import BikecastError, DamagedVersionError, NotFoundError
+from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.request import ForecastRequest
+from bikecast.model.table.model import TableModel
+from bikecast.store.loading import load
+from bikecast.store.store import Store
+
+Model = DemandModel | TableModel
+Entry = TypeVar("Entry")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+    forecaster: Forecaster | None
+    """None for a table model."""
+
+
+class Registry:
+    """`loaded`, `current` and `refused` cost nothing. The other methods read the disk, so they belong in a thread."""
+
+    def __init__(self, store: Store, observed: Callable[[str], Observed]) -> None:
+        self.store = store
+        self.current: dict[str, Served] = {}
+        self.refused: dict[str, str] = {}
+        """For each model whose current version cannot be served, the reason."""
+        self._observed = observed
+        self._pinned: OrderedDict[tuple[str, str], Served] = OrderedDict()
+        self._loading = threading.Lock()
+
+    def loaded(self, name: str, version: str | None) -> Served | None:
+        current = self.current.get(name)
+        if version is None or (current and current.model.version == version):
+            return current
+        with suppress(KeyError):
+            self._pinned.move_to_end((name, version))
+        return self._pinned.get((name, version))
+
+    def get(self, name: str, version: str | None) -> Served:
+        with self._loading:
+            if served := self.loaded(name, version):
+                return served
+            if version is None:
+                self._follow(name)
+                return self.current[name]
+            served = self._pinned[name, version] = self._load(name, version)
+            while len(self._pinned) > limits.PINNED_VERSIONS:
+                self._pinned.popitem(last=False)
+            return served
+
+    def refresh(self) -> None:
+        """Takes up promotions, rollbacks, new models and removed ones."""
+        for name in {*self.store.names(), *self.current, *self.refused}:
+            with self._loading, suppress(BikecastError):
+                self._follow(name)
+
+    def _follow(self, name: str) -> None:
+        # The dictionaries are replaced, never changed, because the event loop may be reading them.
+        try:
+            self._serve(name, self.store.current(name))
+        except NotFoundError:
+            self.current, self.refused = _without(self.current, name), _without(self.refused, name)
+            for key in [key for key in list(self._pinned) if key[0] == name]:
+                del self._pinned[key]  # a model trained anew under this name counts from 1 again
+            raise
+        except DamagedVersionError as error:
+            if self.refused.get(name) != str(error):
+                log.error("%s", error, exc_info=error.__cause__)
+                self.refused = self.refused | {name: str(error)}
+            if name not in self.current and not self._serve_last_good(name):
+                raise
+        else:
+            self.refused = _without(self.refused, name)
+
+    def _serve_last_good(self, name: str) -> bool:
+        """After a restart, too, the answer comes from the version that the other replicas kept."""
+        for version in reversed(self.store.promoted(name)[:-1]):
+            with suppress(DamagedVersionError, NotFoundError):
+                self._serve(name, version)
+                return True
+        return False
+
+    def _serve(self, name: str, version: str | None) -> None:
+        served = self.loaded(name, version) if version else None
+        if served is None or served is not self.current.get(name):
+            served = served or self._load(name, version)
+            self.current = self.current | {name: served}
+            log.info("serving %s version %s", name, served.model.version)
+
+    def _load(self, name: str, version: str | None) -> Served:
+        model = load(self.store.read(name, version))
+        if not isinstance(model, DemandModel):
+            return Served(model, None)
+        forecaster = Forecaster(model, self._observed(name))
+        try:
+            trial = forecaster.forecast(ForecastRequest(stations=()))
+        except (RuntimeError, ValueError, LookupError) as error:
+            raise DamagedVersionError(f"{name} version {model.version} is refused: a trial forecast fails") from error
+        if not np.isfinite(trial.system_mean).all():
+            raise DamagedVersionError(f"{name} version {model.version} is refused: it forecasts no numbers")
+        return Served(model, forecaster)
+
+
+def _without(entries: dict[str, Entry], name: str) -> dict[str, Entry]:
+    return {other: entry for other, entry in entries.items() if other != name}

@@ -1,0 +1,1 @@
+"""Thin routes: each reads a request, calls the Python API and returns a document."""

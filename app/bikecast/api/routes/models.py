@@ -1,0 +1,142 @@
+"""What is served, and the job that follows promotions and rollbacks."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NotRequired
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from bikecast.api.answers import ModelAnswer, exact
+from bikecast.api.bodies import encode
+from bikecast.api.call import Call
+from bikecast.api.openapi import problems
+from bikecast.api.registry import Registry, Served
+from bikecast.api.router import Router
+from bikecast.api.service import Service, TheService
+from bikecast.data.system import Station
+from bikecast.errors import DamagedVersionError, NotFoundError
+from bikecast.model.table.model import TableModel
+
+FOLLOW_SECONDS = 0.5
+
+router = Router()
+listing = APIRouter(tags=["models"])
+
+Kind = Literal["demand", "table"]
+Refusal = Annotated[str | None, Field(description="Why the store's current version is not served, if it is not.")]
+
+
+@exact
+class Listed(TypedDict):
+    name: str
+    version: Annotated[str | None, Field(description="The one that answers; null if none can.")]
+    versions: list[str]
+    kind: Kind | None
+    scores: dict[str, Any]
+    refused: Refusal
+
+
+@exact
+class Listing(TypedDict):
+    models: list[Listed]
+
+
+@exact
+class Version(TypedDict):
+    version: str
+    created: NotRequired[str]
+    scores: NotRequired[dict[str, Any]]
+    refused: NotRequired[str]
+
+
+@exact
+class Description(ModelAnswer):
+    kind: Kind
+    versions: list[Version]
+    refused: Refusal
+    scores: Annotated[dict[str, Any], Field(description="On data that was held out of training.")]
+    data: Annotated[dict[str, Any], Field(description="What the version was trained on.")]
+    credit: str | None
+    inputs: Annotated[list[str], Field(description="The weather fields that move a forecast, or a table's columns.")]
+    timezone: NotRequired[str]
+    flows: NotRequired[list[str]]
+    stations: NotRequired[list[Station]]
+    categories: NotRequired[dict[str, list[str]]]
+    ranges: NotRequired[dict[str, tuple[float, float]]]
+    target: NotRequired[str]
+    classes: NotRequired[list[int | str]]
+
+
+@listing.get("/v1/models", operation_id="list_models", response_model=Listing, responses=problems(503))
+async def list_models(service: TheService) -> Response:
+    """Each model in the store, with the version that answers."""
+    models = await service.small.run(lambda: _listed(service.registry))
+    return Response(encode({"models": models}), media_type="application/json")
+
+
+@router.get("", answer=Description)
+async def describe_model(call: Call) -> bytes:
+    """Describe a model: its versions, scores, stations and the inputs that it accepts."""
+    served, registry = await call.served(), call.service.registry
+    model = served.model
+    return await call.answer_off_loop(
+        lambda: {
+            "model": model.name,
+            "version": model.version,
+            "kind": model.manifest["kind"],
+            "versions": [_version(registry, model.name, version) for version in registry.store.versions(model.name)],
+            "refused": registry.refused.get(model.name),
+            "scores": model.manifest.get("scores", {}),
+            "data": model.manifest.get("data", {}),
+            "credit": model.manifest.get("credit"),
+            **_inputs(served),
+        },
+        cells=0,
+    )
+
+
+@router.every(FOLLOW_SECONDS)
+async def follow_the_store(service: Service) -> None:
+    await service.loads.run(service.registry.refresh)
+
+
+def _listed(registry: Registry) -> list[Listed]:
+    listed = []
+    for name in registry.store.names():
+        served = registry.current.get(name)
+        manifest = served.model.manifest if served else {}
+        with suppress(NotFoundError):
+            entry = Listed(
+                name=name,
+                version=served.model.version if served else None,
+                versions=registry.store.versions(name),
+                kind=manifest.get("kind"),
+                scores=manifest.get("scores", {}),
+                refused=registry.refused.get(name),
+            )
+            listed.append(entry)
+    return listed
+
+
+def _version(registry: Registry, name: str, version: str) -> Version:
+    try:
+        manifest = registry.store.manifest(name, version)
+    except DamagedVersionError as error:
+        return Version(version=version, refused=str(error))
+    return Version(version=version, created=manifest["created"], scores=manifest.get("scores", {}))
+
+
+def _inputs(served: Served) -> dict[str, Any]:
+    model = served.model
+    if isinstance(model, TableModel):
+        columns, target = model.columns, model.target
+        shown = columns.model_dump(include={"categories", "ranges"})
+        return {"inputs": list(columns.used), **shown, "target": target.column, "classes": target.classes}
+    stations = served.forecaster.stations() if served.forecaster else ()
+    return {
+        "inputs": model.weather_columns,
+        "timezone": model.system.timezone,
+        "flows": model.flows,
+        "stations": [station.model_dump() for station in stations],
+    }

@@ -1,0 +1,44 @@
+"""Health and metrics."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.responses import PlainTextResponse
+from typing_extensions import TypedDict
+
+from bikecast.api.gauges import Gauges
+from bikecast.api.openapi import problems
+from bikecast.api.service import TheService
+from bikecast.errors import UnavailableError
+
+router = APIRouter(tags=["operations"])
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+@router.get("/health/live", operation_id="live")
+async def live() -> Health:
+    """The process answers."""
+    return Health(status="ok")
+
+
+@router.get("/health/ready", operation_id="ready", responses=problems(503))
+async def ready(service: TheService) -> Health:
+    """A model can answer: each of `BIKECAST_REQUIRE_MODELS`, if that is set."""
+    served = service.registry.current
+    if missing := [name for name in service.settings.require_models if name not in served]:
+        raise UnavailableError(f"no version of {', '.join(missing)} can answer; see /v1/models")
+    if not served:
+        raise UnavailableError("no model can answer; see /v1/models")
+    return Health(status="ok")
+
+
+@router.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses=problems(503))
+async def metrics(service: TheService) -> Response:
+    """Figures for Prometheus, over all workers."""
+    gauges = service.part(Gauges)
+    text = await service.scrapes.run(lambda: service.metrics.exposition(gauges.collect()))
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,28 @@
+"""What the workers of one server share: a temporary folder."""
+
+import mmap
+import os
+import secrets
+from pathlib import Path
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the variable that names it, as prometheus_client expects
+_STAMP_BYTES = 8
+
+
+class WriteStamp:
+    """Changes when any worker stores observations, so that the next forecast uses them whoever answers it."""
+
+    def __init__(self) -> None:
+        self._shared: mmap.mmap | bytearray = bytearray(_STAMP_BYTES)
+        if folder := os.environ.get(SHARED_FOLDER):
+            with Path(folder, "writes").open("a+b") as file:
+                file.truncate(_STAMP_BYTES)
+                self._shared = mmap.mmap(file.fileno(), _STAMP_BYTES)
+        self.seen = self.read()
+
+    def read(self) -> bytes | bytearray:
+        return self._shared[:]
+
+    def change(self) -> None:
+        if isinstance(self._shared, mmap.mmap):
+            self._shared[:] = secrets.token_bytes(_STAMP_BYTES)
