@@ -56,7 +56,7 @@ class Forecaster:
         self._row_hours = lru_cache(64)(self._hours_of)
 
     def stations(self) -> tuple[Station, ...]:
-        return self._roster().stations
+        return self.roster().stations
 
     def forecast(self, request: ForecastRequest, provided: Sequence[WeatherRow] = ()) -> Forecast:
         """`provided` is a weather provider's, for the hours that the request leaves out."""
@@ -110,7 +110,7 @@ class Forecaster:
 
     def counts(self, first: int, end: int) -> History:
         """What the version holds of these hours, with what was observed written over it."""
-        return self._history(self._roster(), first, end)
+        return self._history(self.roster(), first, end)
 
     def _history(self, roster: Roster, first: int, end: int) -> History:
         history = History.unknown(first, end - first, roster.columns)
@@ -123,7 +123,7 @@ class Forecaster:
     def _revision(self) -> int:
         return self.observed.revision if self.observed else 0
 
-    def _roster(self) -> Roster:
+    def roster(self) -> Roster:
         (known_at, roster), revision = self._latest_roster, self._revision()
         if known_at != revision:
             if (announced := self.observed.stations() if self.observed else ()) != roster.announced:
@@ -159,7 +159,7 @@ class Forecaster:
         return ahead, weather
 
     def _outlook(self, window: _Window, table: Floats) -> Outlook:
-        facts, roster, first = self.model.facts, self._roster(), window.first
+        facts, roster, first = self.model.facts, self.roster(), window.first
         trained = facts.counted_until(first)
         latest = self.observed.latest_hour(first) if self.observed else None
         observed = None if latest is None else latest + 1
