@@ -1,0 +1,193 @@
+import random
+import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from bikecast.data.system import Station, System
+from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS
+from bikecast.errors import InvalidInputError, TooLargeError
+from tests.live.observations.reports import CITY, SEVEN, SYSTEM, TOWN, at, cells, count, everything, send
+
+QUARTER_PAST = "2018-10-01T07:15"
+
+
+@pytest.fixture
+def observations(connect, sqlite_url):
+    return connect(sqlite_url)
+
+
+def test_a_row_sent_again_overwrites_only_the_fields_that_it_names(observations):
+    send(observations, count(departures=31, arrivals=12, renting_share=0.5))
+    send(observations, count(departures=30.0, arrivals=None))
+    assert cells(observations) == {(SEVEN, "128"): (30, 12)}
+    assert cells(observations, "shares") == {(SEVEN, "128"): (0.5, None)}
+
+
+def test_rows_for_one_hour_and_station_add_up_within_a_request_too(observations):
+    send(observations, count(departures=1), count(arrivals=2), count(departures=3))
+    assert cells(observations) == {(SEVEN, "128"): (3, 2)}
+
+
+def test_weather_is_overwritten_field_by_field(observations):
+    send(observations, weather=[{"time": at(SEVEN), "temperature_c": 17.5, "condition": "light_rain"}])
+    send(observations, weather=[{"time": at(SEVEN), "temperature_c": 18, "wind_kmh": 9, "condition": None}])
+    weather = dict(zip(WEATHER_COLUMNS, everything(observations).weather[0], strict=True))
+    known = {column: value for column, value in weather.items() if not np.isnan(value)}
+    assert known == {"temperature_c": 18, "wind_kmh": 9, "condition": CONDITIONS.index("light_rain")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_late_repeated_and_shuffled_rows_give_what_clean_ones_do(connect, sqlite_url, tmp_path, seed):
+    rng = random.Random(seed)
+    ids = ("094", "128", "new-b", "new-a")
+    rows = [count(SEVEN + hour, name, departures=rng.randrange(9), arrivals=hour) for hour in range(4) for name in ids]
+    clean, messy = connect(sqlite_url), connect(f"sqlite:///{tmp_path / 'messy.sqlite'}")
+    send(clean, *rows)
+    requests = [([row], {}) for row in rows + rng.sample(rows, 4)]
+    requests += [([row | {"departures": 0}], {"as_of": QUARTER_PAST}) for row in rows[: len(ids)]]
+    for counts, fields in rng.sample(requests, len(requests)):
+        send(messy, *counts, **fields)
+    assert cells(messy) == cells(clean)
+    assert cells(messy, "shares") == {}
+    assert messy.of("town").stations() == clean.of("town").stations()
+
+
+def test_a_running_hour_counts_for_the_part_that_had_passed(observations):
+    rows = count(SEVEN - 1, departures=9), count(departures=2, arrivals=1, renting_share=0.5)
+    send(observations, *rows, as_of=QUARTER_PAST, complete_hours=[at(SEVEN - 1), at(SEVEN)])
+    assert cells(observations, "shares") == {(SEVEN, "128"): (0.125, 0.25)}
+    assert everything(observations).complete.tolist() == [1, 0.25]
+
+
+def test_the_finished_hour_replaces_its_beginning_flow_by_flow(observations):
+    send(observations, count(departures=2, arrivals=1), as_of=QUARTER_PAST)
+    send(observations, count(departures=11))
+    assert cells(observations) == {(SEVEN, "128"): (11, 1)}
+    assert cells(observations, "shares") == {(SEVEN, "128"): (None, 0.25)}
+
+
+def test_a_late_beginning_does_not_make_a_complete_hour_partial(observations):
+    send(observations, complete_hours=[at(SEVEN)])
+    send(observations, complete_hours=[at(SEVEN)], as_of=QUARTER_PAST)
+    assert everything(observations).complete.tolist() == [1]
+
+
+def test_an_hour_that_begins_at_as_of_says_nothing(observations):
+    send(observations, count(departures=0), complete_hours=[at(SEVEN)], as_of=at(SEVEN))
+    assert observations.of("town").latest_hour(SEVEN + 9) is None
+
+
+def test_the_latest_hour_is_one_with_counts(observations):
+    weather = [{"time": at(SEVEN + 5), "temperature_c": 9}]
+    send(observations, count(departures=0), complete_hours=[at(SEVEN + 2)], weather=weather)
+    observations.set_shares(TOWN, SEVEN + 6, {"128": (1, 1)})
+    latest = [observations.of("town").latest_hour(SEVEN + before) for before in (0, 1, 2, 3, 9)]
+    assert latest == [None, SEVEN, SEVEN, SEVEN + 2, SEVEN + 2]
+
+
+def test_a_time_that_occurs_twice_means_the_first_unless_it_has_an_offset(observations):
+    first, second = {"time": "2018-11-04T01:00", "departures": 1}, {"time": "2018-11-04T01:00-05:00", "departures": 2}
+    send(observations, first, second, model=CITY)
+    assert everything(observations, "city").counts[:, 0, 0].tolist() == [1, 2]
+
+
+def test_a_half_hour_zone_has_its_own_hours(observations):
+    pune = SimpleNamespace(name="pune", version="1", system=System(timezone="Asia/Kolkata"), stations=())
+    send(observations, {"time": "2018-10-01T01:30Z", "departures": 4}, as_of="2018-10-01T07:45", model=pune)
+    assert cells(observations, "shares", "pune") == {
+        (pune.system.clock.hour(datetime(2018, 10, 1, 7)), ""): (0.75, None)
+    }
+
+
+def test_an_alias_corrects_its_station_and_94_is_another(observations):
+    send(observations, count(station_id="094", departures=1))
+    receipt = send(observations, count(station_id="old-094", departures=2), count(station_id="94", departures=3))
+    assert cells(observations) == {(SEVEN, "094"): (2, None), (SEVEN, "94"): (3, None)}
+    assert (receipt.counts, receipt.new_stations) == (2, ["94"])
+
+
+def test_an_announcement_overwrites_the_fields_that_it_names(observations):
+    receipt = send(observations, stations=[{"station_id": "7", "name": "Pier", "capacity": 9, "aliases": ["x"]}])
+    again = send(observations, stations=[{"station_id": "7", "capacity": 12, "name": None}])
+    assert observations.of("town").stations() == (Station(station_id="7", name="Pier", capacity=12, aliases=("x",)),)
+    assert (receipt.new_stations, again.new_stations) == (["7"], [])
+
+
+def test_counts_that_came_before_their_alias_was_announced_make_no_second_station(observations):
+    send(observations, count(station_id="gbfs-128", departures=5))
+    send(observations, count(departures=6), stations=[{"station_id": "128", "aliases": ["gbfs-128"]}])
+    assert [station.station_id for station in observations.of("town").stations()] == ["128"]
+    assert list(cells(observations).values()) == [(6, None)]
+
+
+def test_a_posted_share_wins_over_a_sampled_one_in_either_order(observations):
+    observations.set_shares(TOWN, SEVEN, {"128": (0.25, 0.75), "not-a-station": (0, 0)})
+    send(observations, count(renting_share=0), count(SEVEN + 1, renting_share=0))
+    observations.set_shares(TOWN, SEVEN + 1, {"128": (0.25, 0.75)})
+    assert cells(observations, "shares") == {(SEVEN, "128"): (0, 0.75), (SEVEN + 1, "128"): (0, 0.75)}
+
+
+def test_models_keep_their_observations_apart(observations):
+    send(observations, count(departures=1))
+    send(observations, {"time": at(SEVEN), "departures": 500}, model=CITY)
+    assert cells(observations) == {(SEVEN, "128"): (1, None)}
+    assert cells(observations, name="city") == {(SEVEN, ""): (500, None)}
+    assert observations.of("city").stations() == ()
+
+
+def test_an_unfinished_hour_needs_as_of(observations, monkeypatch):
+    now = SYSTEM.clock.start(SEVEN) + 1800
+    monkeypatch.setattr(time, "time", lambda: now)
+    for fields in ({"counts": [count(departures=1)]}, {"complete_hours": [at(SEVEN)]}):
+        with pytest.raises(InvalidInputError, match=r"is not over.*as_of"):
+            send(observations, **fields)
+    send(observations, count(departures=1), as_of=datetime.fromtimestamp(now, UTC).isoformat())
+    assert cells(observations, "shares") == {(SEVEN, "128"): (0.5, None)}
+
+
+@pytest.mark.parametrize(
+    ("row", "fields", "field", "cause"),
+    [
+        ({"time": "2018-10-01T07:30"}, {}, "counts[1].time", "not on the hour"),
+        ({"time": "2018-03-11T02:00"}, {}, "counts[1].time", "never occurs"),
+        ({"time": "1999-10-01T07:00"}, {}, "counts[1].time", "outside the years"),
+        ({"time": "2099-10-01T07:00"}, {}, "counts[1].time", "begins after now"),
+        ({"time": at(SEVEN + 1)}, {"as_of": QUARTER_PAST}, "counts[1].time", "begins after `as_of`"),
+        ({"station_id": None}, {}, "counts[1].station_id", "each count needs one"),
+        ({}, {"as_of": "2099-10-01T07:15"}, "as_of", "in the future"),
+        ({}, {"weather": [{"time": QUARTER_PAST}]}, "weather[0].time", "not on the hour"),
+        ({}, {"complete_hours": [QUARTER_PAST]}, "complete_hours[0]", "not on the hour"),
+        ({}, {"model": CITY}, "counts[0].station_id", "has no stations"),
+    ],
+)
+def test_one_bad_row_is_named_and_nothing_is_stored(observations, row, fields, field, cause):
+    with pytest.raises(InvalidInputError, match=cause) as raised:
+        send(observations, count(departures=1), count(station_id="094", departures=1) | row, **fields)
+    assert raised.value.field == field
+    assert cells(observations) == cells(observations, name="city") == {}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *({"departures": value} for value in (-1, 1.5, float("nan"), "3", True, 1e30)),
+        *({"station_id": value} for value in (128, "", "a\0b", "x" * 201)),
+        {"renting_share": 1.1},
+        {"departurs": 1},
+    ],
+)
+def test_a_value_that_cannot_be_right_is_refused(observations, row):
+    with pytest.raises(ValidationError, match=next(iter(row))):
+        send(observations, count() | row)
+
+
+def test_too_many_stations_or_cells_are_refused_whole(observations):
+    with pytest.raises(TooLargeError, match="10,001 stations"):
+        send(observations, *(count(station_id=str(number), departures=1) for number in range(10_001)))
+    with pytest.raises(TooLargeError, match="hours x stations"):
+        send(observations, *(count(SEVEN + number, str(number), departures=1) for number in range(2_300)))
+    assert observations.of("town").stations() == ()
