@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar
 
 from pydantic import (
     AfterValidator,
     AliasChoices,
     AliasPath,
+    BeforeValidator,
     ConfigDict,
     Field,
     OnErrorOmit,
@@ -74,7 +75,7 @@ class VehicleCount(TypedDict):
 
 @_as_published
 class StationStatus(TypedDict):
-    station_id: Text
+    station_id: NotRequired[OnErrorOmit[Text]]
     stationCode: NotRequired[OnErrorOmit[Text]]
     legacy_id: NotRequired[OnErrorOmit[Text]]
     vehicles: NotRequired[
@@ -105,9 +106,64 @@ class FeedLink(TypedDict):
 
 _HEADER = TypeAdapter(Header)
 _INFORMATION = TypeAdapter(list[OnErrorOmit[StationInformation]])
-_STATUS = TypeAdapter(list[OnErrorOmit[StationStatus]])
+_STATUS = TypeAdapter(list[Annotated[StationStatus, BeforeValidator(lambda row: row if isinstance(row, dict) else {})]])
 _VEHICLE_TYPES = TypeAdapter(list[OnErrorOmit[VehicleType]])
 _LINKS = TypeAdapter(list[OnErrorOmit[FeedLink]])
+
+
+class Report(NamedTuple):
+    """One station's status, joined with its information."""
+
+    station_id: str
+    ids: dict[str, str]
+    """Every id that it has, by the field that holds it."""
+    name: str | None
+    position: tuple[float, float] | None
+    bikes: int | None
+    free_docks: int | None
+    renting: bool
+    returning: bool
+    valet: bool
+    reported: datetime | None
+
+
+class Snapshot(NamedTuple):
+    reports: list[Report]
+    updated: datetime | None
+    unreadable: list[str]
+    """Where the entries that have no id are."""
+
+
+def read_snapshot(
+    status: Document, information: Document | None = None, vehicle_types: Document | None = None
+) -> Snapshot:
+    about = {row["station_id"]: row for row in read_information(information)} if information is not None else {}
+    others = read_other_vehicle_types(vehicle_types) if vehicle_types is not None else set()
+    rows = _rows(status, "station_status", "stations", _STATUS)
+    reports = [_report(row, about.get(row["station_id"], {}), others) for row in rows if "station_id" in row]
+    latest = max(filter(None, (report.reported for report in reports)), default=None)
+    unreadable = [f"data.stations[{number}]" for number, row in enumerate(rows) if "station_id" not in row]
+    return Snapshot(reports, read_header(status).get("last_updated", latest), unreadable)
+
+
+def _report(row: Document, about: Document, other_types: set[str]) -> Report:
+    bikes, by_type = row.get("vehicles"), row.get("vehicle_types_available")
+    if other_types and by_type and bikes:
+        # Some feeds count scooters among the bikes and some do not.
+        bikes = min(bikes, sum(kind["count"] for kind in by_type if kind["vehicle_type_id"] not in other_types))
+    installed = row.get("is_installed", True)
+    return Report(
+        station_id=row["station_id"],
+        ids={"station_id": row["station_id"]} | other_ids(row) | other_ids(about),
+        name=about.get("name"),
+        position=position(about),
+        bikes=bikes,
+        free_docks=row.get("num_docks_available"),
+        renting=installed and row.get("is_renting", True),
+        returning=installed and row.get("is_returning", True),
+        valet=bool(about.get("is_valet_station") or row.get("eightd_active_station_services")),
+        reported=row.get("last_reported"),
+    )
 
 
 def read_header(document: Document) -> Header:
@@ -116,10 +172,6 @@ def read_header(document: Document) -> Header:
 
 def read_information(document: Document) -> list[StationInformation]:
     return _rows(document, "station_information", "stations", _INFORMATION)
-
-
-def read_status(document: Document) -> list[StationStatus]:
-    return _rows(document, "station_status", "stations", _STATUS)
 
 
 def read_other_vehicle_types(document: Document) -> set[str]:

@@ -1,1 +1,1 @@
-"""From forecasts to stock targets and moves."""
+"""From a forecast and the stations' stock to targets and moves."""

@@ -1,0 +1,60 @@
+"""What each further bike, given or taken, is worth at each place when a van can first be there."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.data.history import Floats
+from bikecast.dispatch.risk import Curves
+from bikecast.dispatch.walk import Integers
+
+Values = NDArray[np.float64]
+
+# A van may find fewer bikes or docks than it was sent for, but no more often than this.
+_SHORTFALL_CHANCE = 0.2
+_NEGLIGIBLE_CHANCE = 1e-4
+
+
+class Margins:
+    """Places x bikes, in failed trips: what each further bike costs to give, and gains to take.
+
+    Losses never fall and gains never rise. Past a place's `spare` bikes or its `room`, they are infinite.
+    """
+
+    def __init__(self, losses: Values, gains: Values, spare: Integers, room: Integers) -> None:
+        nth, self.spare, self.room = np.arange(losses.shape[1]), spare, room
+        self.losses = np.where(nth < spare[:, None], losses, np.inf)
+        self.gains = np.where(nth < room[:, None], gains, -np.inf)
+
+    def with_depot(self, spare: int, room: int) -> "Margins":
+        """One more place, where bikes are worth nothing. It alone may have more of them than there are columns."""
+        losses, gains = (np.pad(values, [(0, 1), (0, 0)]) for values in (self.losses, self.gains))
+        return Margins(losses, gains, np.append(self.spare, spare), np.append(self.room, room))
+
+    def after(self, given: Integers, taken: Integers) -> "Margins":
+        """A place that has given takes nothing, and the reverse: no bike is carried twice."""
+        nth = np.arange(self.losses.shape[1])
+        losses, gains = (
+            np.take_along_axis(values, np.minimum(used[:, None] + nth, nth[-1]), axis=1)
+            for values, used in ((self.losses, given), (self.gains, taken))
+        )
+        return Margins(losses, gains, (self.spare - given) * (taken == 0), (self.room - taken) * (given == 0))
+
+
+def station_margins(
+    curves: Curves, return_weight: float, stock_at_lead: Floats, later: Integers, spare: Integers, room: Integers
+) -> Margins:
+    """`later` is what pending moves add after the lead. No station gives more than `spare` or takes more than `room`."""
+    below = stock_at_lead.cumsum(axis=1)
+    low, high = ((below < chance).sum(axis=1) + later for chance in (_SHORTFALL_CHANCE, 1 - _SHORTFALL_CHANCE))
+    spare, room = np.minimum(spare, low), np.minimum(room, curves.docks - high)
+    most = max(spare.max(), room.max(), 1)
+    worth = curves.worth[..., 0] - return_weight * curves.worth[..., 1]
+    # Centred on each station's own stock, the sum runs over the few changes that are likely.
+    likely = stock_at_lead > _NEGLIGIBLE_CHANCE
+    lowest, rows = likely.argmax(axis=1), np.arange(len(worth))[:, None]
+    width = int((likely.shape[1] - likely[:, ::-1].argmax(axis=1) - lowest).max())
+    chances = np.pad(stock_at_lead, [(0, 0), (0, width)])[rows, lowest[:, None] + np.arange(width)]
+    stocks = (lowest + later)[:, None] + np.arange(-most, most + width - 1)
+    around = np.lib.stride_tricks.sliding_window_view(worth[rows, (stocks + 1).clip(0, worth.shape[1] - 1)], width, 1)
+    expected = np.minimum.accumulate(np.einsum("skw,sw->sk", around, chances), axis=1).astype(np.float64)
+    return Margins(expected[:, most - 1 :: -1], expected[:, most:], spare, room)

@@ -1,0 +1,138 @@
+"""Which bikes to carry where: a min-cost flow over each bike's worth and the distances."""
+
+import heapq
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from bikecast.dispatch.margins import Margins, Values
+from bikecast.dispatch.request import Costs
+from bikecast.dispatch.roads import Roads
+from bikecast.dispatch.walk import Integers
+
+Pair = tuple[int, int]
+
+_ROUNDS = 3
+_UNITS_A_FAILURE = 1000  # the solver takes whole numbers
+
+
+class Move(NamedTuple):
+    source: int
+    destination: int
+    bikes: int
+    failures_avoided: float
+    """Given the moves before it, so that a plan can be cut off anywhere."""
+
+
+def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None) -> list[Move]:
+    """The moves, best first.
+
+    A flow cannot price the drive itself, so moves that do not pay for it are dropped, and the next round offers their
+    bikes elsewhere. It also looks further afield for places whose neighbours had nothing left.
+    """
+    moves: list[Move] = []
+    dropped: set[Pair] = set()
+    given, taken = np.zeros((2, len(margins.losses)), np.int64)
+    for _ in range(_ROUNDS):
+        left = margins.after(given, taken)
+        sources, destinations = _promising_pairs(left, roads, costs, dropped)
+        carrying = costs.per_bike + costs.per_bike_km * roads.km(sources, destinations)
+        bikes = _flow(left, sources, destinations, carrying, None if budget is None else budget - int(given.sum()))
+        if not (used := np.flatnonzero(bikes)).size:
+            break
+        loads = Counter({move[:2]: move.bikes for move in moves})
+        loads.update(
+            dict(
+                zip(
+                    zip(sources[used].tolist(), destinations[used].tolist(), strict=True),
+                    bikes[used].tolist(),
+                    strict=True,
+                )
+            )
+        )
+        moves, given, taken = _best_first(loads, margins, roads, costs)
+        dropped |= loads.keys() - {move[:2] for move in moves}
+    return moves
+
+
+def _promising_pairs(margins: Margins, roads: Roads, costs: Costs, dropped: set[Pair]) -> tuple[Integers, Integers]:
+    """Near pairs of places between which some load would pay for the drive."""
+    losses, gains = margins.losses + costs.per_bike, margins.gains
+    sources, destinations = roads.near_pairs(losses[:, 0], gains[:, 0])
+    km = roads.km(sources, destinations)
+    profits = gains.astype(np.float32)[destinations] - losses.astype(np.float32)[sources]
+    profits -= costs.per_bike_km * km[:, None].astype(np.float32)
+    pays = np.maximum(profits, 0).sum(axis=1) > costs.per_move + costs.per_km * km
+    pays &= ~np.isin(sources * len(losses) + destinations, [a * len(losses) + b for a, b in dropped])
+    return sources[pays], destinations[pays]
+
+
+def _flow(
+    margins: Margins, sources: Integers, destinations: Integers, carrying: Values, budget: int | None
+) -> Integers:
+    """The bikes to carry between each pair. Nodes: each place as a giver, each as a taker, the start and the end."""
+    from ortools.graph.python.min_cost_flow import SimpleMinCostFlow  # large, and most servers never plan a move
+
+    places, most = margins.losses.shape
+    solver, start, end = SimpleMinCostFlow(), 2 * places, 2 * places + 1
+    # A bike that not even the best partner would pay for needs no arc.
+    best_gain, least_loss = np.full(places, -np.inf), np.full(places, np.inf)
+    np.maximum.at(best_gain, sources, margins.gains[destinations, 0] - carrying)
+    np.minimum.at(least_loss, destinations, margins.losses[sources, 0] + carrying)
+    giver, nth_given = np.nonzero(margins.losses < best_gain[:, None])
+    taker, nth_taken = np.nonzero(margins.gains > least_loss[:, None])
+    # The last column stands for all further bikes, which only a depot has.
+    spare = np.where(nth_given < most - 1, 1, margins.spare[giver] - nth_given)
+    room = np.where(nth_taken < most - 1, 1, margins.room[taker] - nth_taken)
+    supply = min(spare.sum(), room.sum(), spare.sum() if budget is None else budget)
+
+    def add(tails: Integers | int, heads: Integers | int, capacity: Integers | int, cost: Values) -> Integers:
+        arcs = np.broadcast_arrays(tails, heads, capacity, np.rint(cost * _UNITS_A_FAILURE).astype(np.int64))
+        numbers: Integers = solver.add_arcs_with_capacity_and_unit_cost(*arcs)
+        return numbers
+
+    carried = add(sources, places + destinations, most, carrying)
+    add(start, giver, spare, margins.losses[giver, nth_given])
+    add(places + taker, end, room, -margins.gains[taker, nth_taken])
+    add(start, end, supply, np.zeros(1))  # the bikes that stay where they are
+    solver.set_nodes_supplies(np.array([start, end]), np.array([supply, -supply]))
+    if (status := solver.solve()) != solver.OPTIMAL:
+        raise RuntimeError(f"the flow of bikes has no solution: {status}")
+    bikes: Integers = solver.flows(carried)
+    return bikes
+
+
+def _best_first(
+    loads: Counter[Pair], margins: Margins, roads: Roads, costs: Costs
+) -> tuple[list[Move], Integers, Integers]:
+    """The loads that pay for their drive, and the bikes that each place gives and takes in them."""
+    losses, gains = margins.losses, margins.gains
+    given, taken = ([0] * len(margins.losses) for _ in range(2))
+    km, bikes = roads.km(*np.array(list(loads)).T), np.array(list(loads.values()))
+    prices = costs.per_move + costs.per_km * km + bikes * (costs.per_bike + costs.per_bike_km * km)
+
+    def avoided(source: int, destination: int, bikes: int) -> float:
+        gone, come = given[source], taken[destination]
+        return float(
+            sum(gains[destination, come : come + bikes].tolist()) - sum(losses[source, gone : gone + bikes].tolist())
+        )
+
+    # A move only loses worth through others, so one that is still worth what it was queued at is the best.
+    queue = [
+        (-avoided(*pair, n), *pair, n, price) for (pair, n), price in zip(loads.items(), prices.tolist(), strict=True)
+    ]
+    heapq.heapify(queue)
+    moves = []
+    while queue:
+        queued, source, destination, load, price = heapq.heappop(queue)
+        worth = avoided(source, destination, load)
+        if worth <= price or taken[source] or given[destination]:
+            continue
+        if worth < -queued:
+            heapq.heappush(queue, (-worth, source, destination, load, price))
+        else:
+            moves.append(Move(source, destination, load, worth))
+            given[source] += load
+            taken[destination] += load
+    return moves, np.array(given), np.array(taken)

@@ -1,0 +1,99 @@
+"""What a caller may ask of the rebalancing advice."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from bikecast.data.system import Latitude, Longitude
+from bikecast.dispatch.risk import MAX_DOCKS
+from bikecast.model.demand.request import MAX_STATIONS, WindowRequest
+
+MAX_DEPOT_BIKES = 100_000
+
+Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True)]
+Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True)]
+Cost = Annotated[float, Field(ge=0, le=1000, strict=True)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Placed(_Part):
+    latitude: Latitude | None = None
+    longitude: Longitude | None = None
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("give both latitude and longitude, or neither")
+        return self
+
+
+class StationStock(_Placed):
+    """A capacity or position that is left out is the one that the model knows."""
+
+    station_id: str
+    bikes: Docked = Field(description="Bikes that can be ridden.")
+    capacity: Docked | None = Field(None, description="Working docks, whether free or taken.")
+    unusable_bikes: Docked = Field(0, description="Broken or flat, and not among `bikes`: each fills a dock.")
+
+
+class Depot(_Placed):
+    """A store of spare bikes, where no trip can fail."""
+
+    id: str = Field("depot", description="Its name in `from` and `to`.")
+    bikes: Bikes = 0
+    capacity: Bikes = Field(MAX_DEPOT_BIKES, description="The most bikes that it can hold.")
+
+    @model_validator(mode="after")
+    def _holds_its_bikes(self) -> Self:
+        if self.bikes > self.capacity:
+            raise ValueError(f"{self.bikes} bikes do not fit a capacity of {self.capacity}")
+        return self
+
+
+class PendingMove(_Part):
+    """A move that is not yet in the stock. One from an earlier answer can be sent back as it is."""
+
+    from_: str | None = Field(None, alias="from", description="Leave out once the bikes are on the van.")
+    to: str | None = None
+    bikes: Bikes
+    by: datetime | None = Field(None, description="When the van is due. Default: at `start`.")
+    distance_km: float | None = Field(None, description="Not used.")
+    failures_avoided: float | None = Field(None, description="Not used.")
+
+
+class Costs(_Part):
+    """What moving bikes costs, counted in failed pickups. A move is made only if it avoids more than it costs."""
+
+    per_move: Cost = 0.2
+    per_km: Cost = 0.05
+    per_bike: Cost = 0.01
+    per_bike_km: Cost = 0.005
+
+
+class RebalanceRequest(WindowRequest):
+    start: datetime | None = Field(None, description="Any minute; local time if it has no offset. Default: now.")
+    stations: tuple[StationStock, ...] | None = Field(
+        None, max_length=MAX_STATIONS, description="The stock as a list. Or give `station_status`, or use the feed."
+    )
+    station_status: dict[str, Any] | None = Field(None, description="The stock as a GBFS document, 1.0 to 3.0.")
+    station_information: dict[str, Any] | None = Field(None, description="GBFS: adds other ids and positions.")
+    vehicle_types: dict[str, Any] | None = Field(None, description="GBFS: tells scooters from bikes.")
+    pending_moves: tuple[PendingMove, ...] = Field((), max_length=MAX_STATIONS)
+    lead_minutes: int = Field(0, ge=0, le=24 * 60, strict=True, description="No new move arrives sooner.")
+    max_bikes_moved: int | None = Field(None, ge=0, le=10**9, strict=True, description="Pending moves do not count.")
+    depot: Depot | None = None
+    failed_return_weight: float = Field(
+        1.0, ge=0.01, le=100, strict=True, description="How many failed pickups one failed return is as bad as."
+    )
+    service_level: float = Field(
+        0.95,
+        ge=0.5,
+        le=0.999,
+        strict=True,
+        description="The share of pickups, and of returns, that a safe stock serves.",
+    )
+    costs: Costs = Costs()
