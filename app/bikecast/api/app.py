@@ -20,7 +20,7 @@ from bikecast.api.logs import RequestLog
 from bikecast.api.openapi import describe
 from bikecast.api.problems import problem_response
 from bikecast.api.router import Job
-from bikecast.api.routes import counts, forecast, models, operations
+from bikecast.api.routes import counts, forecast, inspection, models, operations
 from bikecast.api.service import Service
 from bikecast.errors import BikecastError
 from bikecast.settings import Settings
@@ -28,6 +28,7 @@ from bikecast.settings import Settings
 ROUTERS = (
     forecast.router,
     counts.router,
+    inspection.router,
     models.router,
 )
 DESCRIPTION = (

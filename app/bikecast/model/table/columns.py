@@ -1,8 +1,9 @@
 """How a table's columns become a network's inputs, in training and in serving alike."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,35 @@ from pydantic import BaseModel, ConfigDict
 
 from bikecast.errors import InvalidInputError
 
-Cells = Mapping[str, Sequence[Any]]
 Refusal = Callable[[int, str, str], InvalidInputError]
 """Makes the error for a row's position, a column, and what is wrong with that cell."""
 
 LARGEST_NUMBER = 1e15
 _CATEGORIES_SHOWN = 30
+_TRUTHS = {"false": 0, "true": 1}
+
+
+def number(value: Any) -> float:
+    """NaN if it is none. Text counts, since a row read from a CSV file holds nothing else."""
+    try:
+        return float(_TRUTHS.get(value.strip().casefold(), value) if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        return math.nan
 
 
 def category(value: Any) -> str:
-    """One spelling for 7, 7.0 and "7", and for true and 1, which files and JSON do not keep apart."""
-    if isinstance(value, int | float) and value % 1 == 0:
-        return str(int(value))
-    return str(value).strip()
+    """One spelling for 7, 7.0 and "07", and for true and 1, which files and JSON do not keep apart."""
+    text, as_number = str(value).strip(), number(value)
+    is_code = "_" in text or (isinstance(value, str) and "e" in text.casefold() and text.casefold() not in _TRUTHS)
+    return f"{as_number + 0:.15g}" if abs(as_number) < LARGEST_NUMBER and not is_code else text
 
 
 def numbers(values: Sequence[Any], column: str, refusal: Refusal) -> NDArray[np.float64]:
-    for row, value in enumerate(values):
-        if not (isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER):
-            raise refusal(row, column, f"is {value!r:.60}, but must be a number within ±{LARGEST_NUMBER:g}")
-    return np.array(values, np.float64)
+    found = np.fromiter(map(number, values), np.float64, len(values))
+    if (faults := np.flatnonzero(~(np.abs(found) <= LARGEST_NUMBER))).size:
+        row = int(faults[0])
+        raise refusal(row, column, f"is {values[row]!r:.60}, but must be a number within ±{LARGEST_NUMBER:g}")
+    return found
 
 
 def positions(values: Sequence[Any], categories: Sequence[str]) -> NDArray[np.int64]:
@@ -45,7 +55,9 @@ def known_positions(values: Sequence[Any], categories: Sequence[str], column: st
     if (found < 0).any():
         row = int(found.argmin())
         seen = ", ".join(categories[:_CATEGORIES_SHOWN]) + (", ..." if len(categories) > _CATEGORIES_SHOWN else "")
-        raise refusal(row, column, f"is {values[row]!r:.60}, a category never seen in training; those seen are {seen}")
+        raise refusal(
+            row, column, f"is {category(values[row])!r:.60}, a category never seen in training; those seen are {seen}"
+        )
     return found
 
 
@@ -69,13 +81,19 @@ class Columns(BaseModel):
         one_hot = (f"{column}={name}" for column, names in self.categories.items() for name in names)
         return (*one_hot, *self.ranges)
 
-    def encode(self, cells: Cells, refusal: Refusal) -> NDArray[np.float64]:
-        """Rows x inputs, before scaling."""
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each used column's inputs."""
+        edges = accumulate((len(self.categories.get(column, (column,))) for column in self.used), initial=0)
+        return {column: slice(*span) for column, span in zip(self.used, pairwise(edges), strict=True)}
+
+    def encode(self, cells: Callable[[str], Sequence[Any]], refusal: Refusal) -> NDArray[np.float64]:
+        """Rows x inputs, before scaling, from each column's cells."""
         parts = [
-            known_positions(cells[column], names, column, refusal)[:, None] == np.arange(len(names))
+            known_positions(cells(column), names, column, refusal)[:, None] == np.arange(len(names))
             for column, names in self.categories.items()
         ]
-        parts += [numbers(cells[column], column, refusal)[:, None] for column in self.ranges]
+        parts += [numbers(cells(column), column, refusal)[:, None] for column in self.ranges]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
 

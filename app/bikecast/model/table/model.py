@@ -12,7 +12,7 @@ from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.scaling import SCALING_FILE, Scaling
-from bikecast.model.table.columns import Columns, is_empty
+from bikecast.model.table.columns import Columns, Refusal, is_empty, known_positions, numbers
 from bikecast.model.table.request import Prediction, Row
 
 # A number this many times the training range beyond that range is in another unit, and any answer would be noise.
@@ -38,11 +38,23 @@ class Target(BaseModel):
         own = scaling.of([self.column])
         return own.means[0], own.deviations[0]
 
+    def encode(self, values: Sequence[Any], refusal: Refusal) -> NDArray[np.float64]:
+        """Rows x outputs: the numbers, or one-hot classes."""
+        if self.classes:
+            return np.eye(len(self.classes))[known_positions(values, self.output_names, self.column, refusal)]
+        return numbers(values, self.column, refusal)[:, None]
+
+    def expected(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """What the outputs (..., outputs) say that `encode` would give: a number, or each class's chance."""
+        if self.classes:
+            return torch.from_numpy(outputs).softmax(-1).numpy()
+        return np.asarray(np.clip(outputs, self.floor, None))
+
     def predictions(self, outputs: NDArray[Any]) -> list[Prediction]:
         """From rows x outputs, in the target's own unit."""
         if self.classes:
             return [self.classes[position] for position in outputs.argmax(axis=1)]
-        return list(np.clip(outputs[:, 0], self.floor, None).tolist())
+        return list(self.expected(outputs)[:, 0].round(6).tolist())
 
 
 class TableModel:
@@ -50,16 +62,18 @@ class TableModel:
         self.name, self.version, self.manifest = name, version, manifest
         self.columns = Columns.model_validate(manifest["columns"])
         self.target = Target.model_validate(manifest["target"])
-        self.widths: dict[str, int] = {layer["name"]: layer["neurons"] for layer in manifest["layers"]}
+        self.widths: dict[str, int] = manifest["layers"]
         scaling = Scaling.from_json(files[SCALING_FILE])
         self._scaling = scaling.of(self.columns.input_names)
         self._offset, self._factor = self.target.unit(scaling)
         self._network = torchscript.load(files[torchscript.MODEL_FILE])
 
     def predict(self, rows: Sequence[Row]) -> list[Prediction]:
-        inputs = self.inputs(rows)
-        passes = [self.trace(inputs[row : row + _ROWS_A_PASS])[1] for row in range(0, len(inputs), _ROWS_A_PASS)]
-        return self.target.predictions(np.concatenate(passes)) if passes else []
+        return self.target.predictions(self.outputs(self.inputs(rows)))
+
+    def outputs(self, inputs: Floats) -> NDArray[np.float64]:
+        parts = np.split(inputs, range(_ROWS_A_PASS, len(inputs), _ROWS_A_PASS))
+        return np.concatenate([self.trace(part)[1] for part in parts])
 
     def inputs(self, rows: Sequence[Row]) -> Floats:
         """Rows x inputs, checked and scaled."""
@@ -71,9 +85,9 @@ class TableModel:
             for column in columns.used:
                 if is_empty(row.get(column)):
                     raise _refusal(position, column, f"has no value; {self.name} takes {', '.join(columns.used)}")
-        inputs = columns.encode({column: [row[column] for row in rows] for column in columns.used}, _refusal)
+        inputs = columns.encode(lambda column: [row[column] for row in rows], _refusal)
         for column, (low, high) in columns.ranges.items():
-            values, margin = inputs[:, columns.input_names.index(column)], _RANGES_BEYOND * (high - low)
+            values, margin = inputs[:, columns.spans[column].start], _RANGES_BEYOND * (high - low)
             if margin and (far := np.flatnonzero((values < low - margin) | (values > high + margin))).size:
                 cause = f"is {values[far[0]]:g}, but ran from {low:g} to {high:g} in training; is it in the same unit?"
                 raise _refusal(int(far[0]), column, cause)
@@ -94,5 +108,5 @@ class TableModel:
 
 
 def _refusal(row: int, column: str, cause: str) -> InvalidInputError:
-    field = f"rows.{row}.{column[:60]}"
+    field = f"rows[{row}].{column[:60]}"
     return InvalidInputError(f"{field} {cause}", field)

@@ -37,9 +37,9 @@ class TableNetwork(nn.Module):
             layer.load_state_dict({"weight": weight, "bias": bias})
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.trace(inputs)[-1]
+        return self.trace(inputs, None)[-1]
 
-    def trace(self, inputs: Tensor, scales: list[Tensor] | None = None) -> list[Tensor]:
+    def trace(self, inputs: Tensor, scales: list[Tensor] | None) -> list[Tensor]:
         weights: list[Tensor] = []
         biases: list[Tensor] = []
         for layer in self.layers:

@@ -1,4 +1,4 @@
-"""What a table model is asked, and what it answers."""
+"""What a table model is asked."""
 
 from typing import Annotated
 
@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MAX_ROWS = 20_000
 
-Row = dict[str, float | str | bool | None]
+Cell = float | str | bool | None
+Row = dict[str, Cell]
 Prediction = float | int | str
 
 
@@ -16,9 +17,3 @@ class PredictRequest(BaseModel):
     rows: Annotated[list[Row], Field(min_length=1, max_length=MAX_ROWS)] = Field(
         description="Each row by column name, in the units of the table that the model was trained on."
     )
-
-
-class Predictions(BaseModel):
-    model: str
-    version: str
-    predictions: list[Prediction] = Field(description="A number or a class for each row.")

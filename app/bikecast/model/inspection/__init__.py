@@ -1,0 +1,1 @@
+"""Looking inside a model: activations, neurons, and the reasons for a forecast."""
