@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -13,6 +12,8 @@ from pathlib import Path
 
 import psutil
 import psycopg
+
+from tests.servers import free_port
 
 PASSWORD = "not-for-logs"
 
@@ -25,9 +26,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(folder, self._user)
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            self._port = free.getsockname()[1]
+        self._port = free_port()
         self._run("initdb", "--no-sync", "--auth=trust", "--username=bikecast", "--encoding=UTF8", "--locale=C")
 
     def new_database(self):

@@ -52,11 +52,15 @@ class Store:
 
     def current(self, name: str) -> str | None:
         """None if there is no such model, or none of its versions was promoted."""
+        promoted = self.promoted(name)
+        return promoted[-1] if promoted else None
+
+    def promoted(self, name: str) -> list[str]:
+        """The versions that were made current and not rolled back; the last is current."""
         try:
-            promotions = _promotions(self._folder(name))
+            return _promotions(self._folder(name))
         except NotFoundError:
-            return None
-        return promotions[-1] if promotions else None
+            return []
 
     def folder(self, name: str, version: str) -> Path:
         model = self._folder(name)
@@ -150,7 +154,6 @@ def _models(store: Path) -> list[str]:
 
 
 def _promotions(model: Path) -> list[str]:
-    """The versions that were made current and not rolled back; the last is current."""
     try:
         promotions = orjson.loads((model / PROMOTIONS).read_bytes())["promoted"]
         if isinstance(promotions, list) and all(map(VERSION.fullmatch, promotions)):

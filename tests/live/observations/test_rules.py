@@ -76,6 +76,17 @@ def test_a_late_beginning_does_not_make_a_complete_hour_partial(observations):
     assert everything(observations).complete.tolist() == [1]
 
 
+def test_training_gets_the_stated_shares_and_no_count_of_part_of_an_hour(observations):
+    assert observations.finished("town", 0, SEVEN + 1)[1].counts.size == 0
+    rows = count(SEVEN - 2, departures=8), count(SEVEN - 1, departures=9), count(departures=2, renting_share=0.5)
+    send(observations, *rows, as_of=QUARTER_PAST, complete_hours=[at(SEVEN - 1), at(SEVEN)])
+    stations, history = observations.finished("town", SEVEN - 1, SEVEN + 1)
+    assert (stations, history.first_hour) == ((Station(station_id="128"),), SEVEN - 1)
+    np.testing.assert_equal(history.counts[:, 0, 0], [9, np.nan])
+    np.testing.assert_equal(history.shares[:, 0], [[np.nan, np.nan], [0.5, np.nan]])
+    assert history.complete.tolist() == [1, 0]
+
+
 def test_an_hour_that_begins_at_as_of_says_nothing(observations):
     send(observations, count(departures=0), complete_hours=[at(SEVEN)], as_of=at(SEVEN))
     assert observations.of("town").latest_hour(SEVEN + 9) is None

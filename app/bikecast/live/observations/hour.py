@@ -63,6 +63,12 @@ class Hour:
         shares = np.where(passed < 1, np.where(np.isnan(shares), passed, shares * passed), shares)
         return Known(counts.copy(), shares, self.weather, self.complete)
 
+    def without_partial_counts(self) -> "Hour":
+        cells = self.cells.copy()
+        cells[COUNTS][cells[PASSED] < 1] = np.nan
+        cells[PASSED] = np.nan
+        return Hour(cells, self.weather, float(self.complete == 1))
+
     def _widen(self, series: NDArray[np.int64]) -> None:
         if (missing := series.max(initial=-1) + 1 - self.cells.shape[1]) > 0:
             self.cells = np.pad(self.cells, ((0, 0), (0, missing), (0, 0)), constant_values=np.nan)

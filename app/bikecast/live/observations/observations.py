@@ -4,22 +4,24 @@ import os
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bikecast.data.history import Observed
+from bikecast.data.history import History, Observed
+from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError, TooLargeError, UnavailableError
 from bikecast.live.observations.hour import Hour
 from bikecast.live.observations.report import Model, Report
 from bikecast.live.observations.request import MAX_CELLS, ObservationsRequest, Receipt
-from bikecast.live.observations.view import Snapshot, View
+from bikecast.live.observations.view import Snapshot, View, assemble
 
 if TYPE_CHECKING:
     from bikecast.live.observations.database import Database
+    from bikecast.live.observations.records import Records
 
 _SQLITE = "sqlite:///"
 
@@ -84,11 +86,19 @@ class Observations:
 
     def refresh(self) -> None:
         """Takes in what other workers and replicas wrote."""
-        if isinstance(self._place, Path) and not os.path.exists(self._place):  # noqa: PTH110 (Path's can raise)
-            return
-        with self._refreshing, self._database().reading() as records:
+        with self._refreshing, self._reading() as records:
             for name, view in [*self._views.items()]:
                 view.show(records.snapshot(name, view.snapshot) if records else view.snapshot)
+
+    def finished(self, name: str, first: int, end: int) -> tuple[tuple[Station, ...], History]:
+        """What training may learn from: the stations, and these hours without the counts that cover only a part."""
+        with self._reading() as records:
+            if not records:
+                return (), assemble((), (), ())
+            snapshot = records.snapshot(name, Snapshot())
+            hours, directory = snapshot.stored_between(first, end), snapshot.directory
+            contents = ((number, hour.without_partial_counts().known()) for number, hour in records.hours(name, hours))
+            return directory.stations, assemble(hours, directory.series, contents)
 
     def close(self) -> None:
         if self._opened:
@@ -102,8 +112,13 @@ class Observations:
         return self._views[name].snapshot if name in self._views else Snapshot()
 
     def _read_hours(self, name: str, numbers: Sequence[int]) -> Iterator[tuple[int, Hour]]:
-        with self._database().reading() as records:
+        with self._reading() as records:
             yield from records.hours(name, numbers) if records else ()
+
+    def _reading(self) -> AbstractContextManager["Records | None"]:
+        if isinstance(self._place, Path) and not os.path.exists(self._place):  # noqa: PTH110 (Path's can raise)
+            return nullcontext()
+        return self._database().reading()
 
     def _database(self) -> "Database":
         if self._opened is None:

@@ -30,6 +30,9 @@ class Snapshot:
     counted: Sequence[int] = ()
     kept: Mapping[int, Known] = field(default_factory=dict)
 
+    def stored_between(self, first: int, end: int) -> Sequence[int]:
+        return self.stored[bisect_left(self.stored, first) : bisect_left(self.stored, end)]
+
     def advance(
         self, revision: int, directory_revision: int, directory: Directory, changed: Mapping[int, bool], read: ReadHours
     ) -> "Snapshot":
@@ -66,16 +69,19 @@ class View:
 
     def history(self, first: int, end: int) -> History:
         snapshot = self.snapshot
-        series, kept = snapshot.directory.series, snapshot.kept
-        hours = snapshot.stored[bisect_left(snapshot.stored, first) : bisect_left(snapshot.stored, end)]
-        if not hours:
-            return History.unknown(first, 0, series)
-        history = History.unknown(hours[0], hours[-1] + 1 - hours[0], series)
+        hours, kept = snapshot.stored_between(first, end), snapshot.kept
         older = [hour for hour in hours if hour not in kept]
         read = ((number, hour.known()) for number, hour in (self._read_older(older) if older else ()))
-        for number, known in chain(((hour, kept[hour]) for hour in hours if hour in kept), read):
-            row, width = number - history.first_hour, min(len(known.counts), len(series))
-            history.counts[row, :width], history.shares[row, :width] = known.counts[:width], known.shares[:width]
-            history.weather[row] = [known.weather.get(column, np.nan) for column in WEATHER_COLUMNS]
-            history.complete[row] = known.complete
-        return history
+        in_memory = ((hour, kept[hour]) for hour in hours if hour in kept)
+        return assemble(hours, snapshot.directory.series, chain(in_memory, read))
+
+
+def assemble(hours: Sequence[int], series: tuple[str, ...], contents: Iterable[tuple[int, Known]]) -> History:
+    """A history from the first of `hours` to the last."""
+    history = History.unknown(hours[0], hours[-1] + 1 - hours[0], series) if hours else History.unknown(0, 0, series)
+    for number, known in contents:
+        row, width = number - history.first_hour, min(len(known.counts), len(series))
+        history.counts[row, :width], history.shares[row, :width] = known.counts[:width], known.shares[:width]
+        history.weather[row] = [known.weather.get(column, np.nan) for column in WEATHER_COLUMNS]
+        history.complete[row] = known.complete
+    return history
