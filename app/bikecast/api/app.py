@@ -20,13 +20,14 @@ from bikecast.api.logs import RequestLog
 from bikecast.api.openapi import describe
 from bikecast.api.problems import problem_response
 from bikecast.api.router import Job
-from bikecast.api.routes import counts, forecast, inspection, models, operations
+from bikecast.api.routes import counts, forecast, inspection, models, observations, operations
 from bikecast.api.service import Service
 from bikecast.errors import BikecastError
 from bikecast.settings import Settings
 
 ROUTERS = (
     forecast.router,
+    observations.router,
     counts.router,
     inspection.router,
     models.router,
@@ -57,6 +58,7 @@ def create_app(settings: Settings, host: str) -> ASGIApp:
             yield
         for job in jobs:
             job.cancel()
+        service.observations.close()
 
     app = FastAPIOffline(
         title="bikecast",
@@ -92,6 +94,8 @@ async def _repeat(job: Job, service: Service) -> None:
     while True:
         try:
             await job.work(service)
+            if last_failure is not None:
+                log.info("%s works again", job.work.__name__)
             last_failure = None
         except Exception as error:
             if str(error) != last_failure:

@@ -1,4 +1,4 @@
-"""Small forecasts that arrive in the same turn of the event loop share one pass of the network."""
+"""Small forecasts that arrive together share one pass of the network."""
 
 import asyncio
 from collections import defaultdict
@@ -9,26 +9,37 @@ from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 
+_TURNS_TO_ARRIVE = 2  # one to read a request from its socket, and one to validate it
+
 Waiting = tuple[ForecastRequest, asyncio.Future[Forecast]]
 
 
 class Batcher:
-    """Nothing waits for a batch to fill: a request that arrives alone is answered alone."""
+    """A batch runs once the event loop has nothing more to add to it, so no request waits on a timer."""
 
     def __init__(self) -> None:
         self._waiting: defaultdict[Forecaster, list[Waiting]] = defaultdict(list)
-        self._cells = 0
+        self._cells, self._watching = 0, False
 
     def forecast(self, forecaster: Forecaster, request: ForecastRequest, cells: int) -> "asyncio.Future[Forecast]":
         loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._run)
+        if not self._watching:
+            self._watching = True
+            loop.call_soon(self._run_when_quiet, 0, 0)
         answer = loop.create_future()
         self._waiting[forecaster].append((request, answer))
         self._cells += cells
         if self._cells > limits.BATCH_CELLS:
             self._run()
         return answer
+
+    def _run_when_quiet(self, cells_before: int, quiet_turns: int) -> None:
+        quiet_turns = quiet_turns + 1 if self._cells == cells_before else 0
+        if quiet_turns < _TURNS_TO_ARRIVE:
+            asyncio.get_running_loop().call_soon(self._run_when_quiet, self._cells, quiet_turns)
+        else:
+            self._watching = False
+            self._run()
 
     def _run(self) -> None:
         batches, self._waiting, self._cells = self._waiting, defaultdict(list), 0

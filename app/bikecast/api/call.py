@@ -64,6 +64,8 @@ class Call:
         if forecaster is None:
             message = f"{self.name} is a table model, which answers predict, activations and neurons"
             raise InvalidInputError(message, "name")
+        if self.service.writes_seen.is_behind():
+            await self.service.catch_up()
         return forecaster
 
     async def parse(self, shape: type[Shape]) -> Shape:

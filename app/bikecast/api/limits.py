@@ -27,5 +27,5 @@ INLINE_BYTES = 64 * 1024
 INLINE_CELLS = 2_000
 # Work of up to this size does not wait behind a whole city.
 SMALL_CELLS = 20_000
-BATCH_CELLS = 50_000
+BATCH_CELLS = 10_000
 CELLS_A_CLOSURE = 200

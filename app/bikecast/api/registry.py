@@ -36,7 +36,7 @@ class Served:
 class Registry:
     """`loaded`, `current` and `refused` cost nothing. The other methods read the disk, so they belong in a thread."""
 
-    def __init__(self, store: Store, observed: Callable[[str], Observed]) -> None:
+    def __init__(self, store: Store, observed: Callable[[str], Observed | None]) -> None:
         self.store = store
         self.current: dict[str, Served] = {}
         self.refused: dict[str, str] = {}

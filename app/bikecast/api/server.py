@@ -4,6 +4,7 @@ import gc
 import logging
 import logging.config
 import os
+import socket
 import sys
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from bikecast.api import limits
 from bikecast.api.access import Access
 from bikecast.api.logs import LOGGING
 from bikecast.api.workers import SHARED_FOLDER
+from bikecast.errors import UnavailableError
 from bikecast.settings import Settings
 from bikecast.store.store import Store
 
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
     logging.config.dictConfig(LOGGING)
+    _check_address(host, port)
     _announce(settings, host)
     os.environ.update({"BIKECAST_STORE": str(settings.store), _BOUND_HOST: host})
     # Threads within an operation cost more than they save on networks this small; workers use the cores.
@@ -75,6 +78,15 @@ class BoundedHeadProtocol(HttpToolsProtocol):
         self._head_bytes = self._head_bytes + len(data) if in_head else 0
         if self._head_bytes > limits.HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The request's line and headers are longer than {limits.HEAD_BYTES} bytes.")
+
+
+def _check_address(host: str, port: int) -> None:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host, port))
+    except OSError as error:
+        raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}; see --host and --port") from None
 
 
 def _announce(settings: Settings, host: str) -> None:

@@ -3,6 +3,8 @@
 import mmap
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the variable that names it, as prometheus_client expects
@@ -18,10 +20,19 @@ class WriteStamp:
             with Path(folder, "writes").open("a+b") as file:
                 file.truncate(_STAMP_BYTES)
                 self._shared = mmap.mmap(file.fileno(), _STAMP_BYTES)
-        self.seen = self.read()
+        self._seen = self._shared[:]
 
-    def read(self) -> bytes | bytearray:
-        return self._shared[:]
+    def is_behind(self) -> bool:
+        return self._shared[:] != self._seen
+
+    @contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """A failure counts as an attempt too: forecasts must not each wait for a database that is away."""
+        stamp = self._shared[:]
+        try:
+            yield
+        finally:
+            self._seen = stamp
 
     def change(self) -> None:
         if isinstance(self._shared, mmap.mmap):

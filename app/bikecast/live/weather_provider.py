@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from statistics import fmean
+from functools import cache
 from typing import Any, cast
 
 import httpx
@@ -77,7 +77,6 @@ class WeatherProvider:
         self._key, self._on_failure, self._patience = key, on_failure, patience or Patience()
         self._tls = httpx.create_ssl_context()  # reading the certificates for each fetch would stall requests
         self._places: dict[tuple[float, float, int], _Place] = {}
-        self._without_position: set[str] = set()
 
     async def rows_for(self, model: DemandModel, request: WindowRequest) -> Sequence[WeatherRow]:
         """The request's hours and those around them; none if it needs none, or none can be had in time."""
@@ -92,23 +91,14 @@ class WeatherProvider:
         today = now // 24
         if not columns or not any(-_MOST_PAST_DAYS <= hour // 24 - today < _FORECAST_DAYS for hour in left_out):
             return ()
-        if (position := self._position(model)) is None:
+        latitude, longitude = model.system.latitude, model.system.longitude
+        if latitude is None or longitude is None:
+            _warn_of_no_position(model.name)
             return ()
         past_days = _USUAL_PAST_DAYS if (first - HOURS_BEFORE) // 24 >= today - _USUAL_PAST_DAYS else _MOST_PAST_DAYS
-        known = await self._hours(*position, past_days)
+        known = await self._hours(round(latitude, 3), round(longitude, 3), past_days)
         around = range(first - HOURS_BEFORE, first + request.hours + HOURS_AFTER)
         return [cast(WeatherRow, {"time": clock.time(hour), **known[hour]}) for hour in around if hour in known]
-
-    def _position(self, model: DemandModel) -> tuple[float, float] | None:
-        for places in ([model.system], model.stations):
-            points = [(p.latitude, p.longitude) for p in places if p.latitude is not None and p.longitude is not None]
-            if points:
-                latitude, longitude = (round(fmean(axis), 3) for axis in zip(*points, strict=True))
-                return latitude, longitude
-        if model.name not in self._without_position:
-            self._without_position.add(model.name)
-            log.warning("%s gets no provider's weather: give latitude and longitude in system.toml", model.name)
-        return None
 
     async def _hours(self, *where: Any) -> Hours:
         place, patience, now = self._places.setdefault(where, _Place()), self._patience, time.monotonic()
@@ -143,6 +133,11 @@ class WeatherProvider:
         if not response.is_success:
             raise UnavailableError(f"HTTP {response.status_code} {body[:300].decode(errors='replace')}")
         return body
+
+
+@cache
+def _warn_of_no_position(model: str) -> None:
+    log.warning("%s gets no weather from the provider: train it with latitude and longitude in system.toml", model)
 
 
 def _by_hour(body: bytes) -> Hours:

@@ -39,6 +39,7 @@ async def ready(service: TheService) -> Health:
 @router.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses=problems(503))
 async def metrics(service: TheService) -> Response:
     """Figures for Prometheus, over all workers."""
+    await service.catch_up()
     gauges = service.part(Gauges)
     text = await service.scrapes.run(lambda: service.metrics.exposition(gauges.collect()))
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,82 @@
+import pytest
+from starlette.exceptions import HTTPException
+
+from bikecast.api.access import Access
+from bikecast.settings import Settings
+from tests.servers import eventually, problem, serving
+
+KEY = "a-key-for-tests"
+OBSERVE = "/v1/models/city/observations"
+LOCAL_PROGRAM = {b"host": b"localhost:8000", b"content-type": b"application/json"}
+
+
+@pytest.fixture(scope="module")
+def keyed(trained_store):
+    with serving(trained_store, {"BIKECAST_API_KEY": KEY}) as server:
+        yield server
+
+
+def test_with_a_key_every_route_under_v1_and_metrics_needs_it(keyed):
+    guarded = 0
+    for path, operations in keyed.get("/openapi.json").json()["paths"].items():
+        for method, operation in operations.items():
+            url, is_open = path.format(name="town"), path.startswith("/health")
+            assert ("security" in operation) != is_open
+            for header in ("", "Bearer", "Bearer wrong", f"Basic {KEY}", f"Bearer {KEY}x", f"Bearer {KEY[:-1]}"):
+                reply = keyed.request(method, url, headers={"Authorization": header})
+                assert reply.status_code == (200 if is_open else 401)
+            assert keyed.request(method, url, headers={"Authorization": f"bearer {KEY}"}).status_code in (200, 422)
+            guarded += not is_open
+    assert guarded >= 5
+
+
+def test_without_the_key_not_even_a_models_name_is_confirmed(keyed):
+    assert problem(keyed.get("/v1/models/paris"), 401)["detail"] == problem(keyed.get("/v1/models/town"), 401)["detail"]
+    assert keyed.get("/docs").status_code == 200
+
+
+def test_the_key_is_never_logged(keyed):
+    keyed.get(f"/v1/models?key={KEY}", headers={"Authorization": f"Bearer {KEY}", "X-Request-ID": "with-key"})
+    eventually(lambda: "with-key" in keyed.log())
+    assert KEY not in keyed.log()
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Content-Type": "text/plain"}, 415),
+        ({"Content-Type": "application/x-www-form-urlencoded"}, 415),
+        ({"Host": "rebound.example"}, 403),
+        ({"Host": "127.0.0.1.example"}, 403),
+        ({"Origin": "https://elsewhere.example"}, 403),
+        ({"X-Forwarded-For": "192.0.2.1"}, 403),
+    ],
+)
+def test_with_no_key_a_web_page_or_a_proxy_cannot_write(server, headers, status):
+    problem(server.post(OBSERVE, content=b"{}", headers={"Content-Type": "application/json"} | headers), status)
+
+
+def test_no_other_site_is_given_consent_to_write(server):
+    asked = {"Origin": "https://elsewhere.example", "Access-Control-Request-Method": "POST"}
+    assert "access-control-allow-origin" not in server.options(OBSERVE, headers=asked).headers
+
+
+def test_with_no_key_only_a_server_on_loopback_takes_writes():
+    for host in ("127.0.0.1", "::1", "localhost"):
+        Access(Settings(), host).check_write(LOCAL_PROGRAM)
+    for host in ("0.0.0.0", "::", "", "192.0.2.1"):
+        with pytest.raises(HTTPException, match="only a server bound to loopback"):
+            Access(Settings(), host).check_write(LOCAL_PROGRAM)
+
+
+def test_a_generated_key_guards_writes_and_leaves_reads_open(tmp_path):
+    access = Access(Settings(write_key_file=tmp_path / "key"), "0.0.0.0")
+    access.check_read("/v1/models", {})
+    access.check_write({b"authorization": b"Bearer " + (tmp_path / "key").read_bytes().strip()})
+    with pytest.raises(HTTPException, match="401"):
+        access.check_write(LOCAL_PROGRAM)
+
+
+@pytest.mark.parametrize("target", ["%2E%2E", "..%2Ftown", "town%00", "town?version=../../city/1", "town?version=."])
+def test_names_and_versions_cannot_leave_the_store(server, target):
+    problem(server.get(f"/v1/models/{target}"), 404)

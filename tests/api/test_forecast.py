@@ -1,0 +1,105 @@
+import codecs
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+import numpy as np
+import orjson
+import pytest
+
+from bikecast.api.bodies import encode, encode_in_pieces
+from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.request import ForecastRequest
+from bikecast.store.loading import load
+from bikecast.store.store import Store
+from tests.servers import problem
+
+TOWN, CITY = "/v1/models/town/forecast", "/v1/models/city/forecast"
+START = datetime(2030, 6, 4, 6)
+
+
+def day(hours=24, **weather):
+    rows = [{"time": (START + timedelta(hours=hour)).isoformat(), **weather} for hour in range(hours)]
+    return {"start": START.isoformat(), "hours": hours, "weather": rows}
+
+
+def test_an_empty_request_gives_a_day_for_every_station(server, town):
+    answer = server.post(TOWN, json={}).json()
+    assert (answer["model"], answer["version"], answer["weather"]) == ("town", "1", ["typical"] * 24)
+    assert [station["station_id"] for station in answer["stations"]] == list(town.data.history.station_ids)
+    assert list(answer["system"]["arrivals"]["quantiles"]) == ["0.1", "0.5", "0.9"]
+    total = np.sum([station["departures"]["mean"] for station in answer["stations"]], axis=0)
+    assert total == pytest.approx(answer["system"]["departures"]["mean"], abs=0.01)
+
+
+@pytest.mark.parametrize("hours", [2, 336])
+def test_small_and_large_answers_are_those_of_the_python_api(server, trained_store, hours):
+    body = day(hours, temperature_c=21.5) | {"quantiles": [level / 10 for level in range(1, 10)]}
+    expected = Forecaster(load(Store(trained_store).read("town"))).forecast(ForecastRequest(**body)).document()
+    assert [server.post(TOWN, json=body).json() for _ in range(2)] == [orjson.loads(encode(expected))] * 2
+
+
+def test_requests_sent_together_get_their_own_answers_and_their_own_errors(server):
+    bodies = [day(temperature_c=degrees) for degrees in range(24)]
+    bodies[5]["stations"] = ["nowhere"]
+    alone = [server.post(CITY, json=body) for body in bodies]
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        together = list(pool.map(lambda body: server.post(CITY, json=body), bodies))
+    assert [reply.status_code for reply in together] == [200] * 5 + [422] + [200] * 18
+    means = [
+        [r.json()["system"]["departures"]["mean"] for r in replies if r.is_success] for replies in (alone, together)
+    ]
+    np.testing.assert_allclose(*means, rtol=1e-4, atol=1e-3)
+    assert means[0][0] != means[0][-1]
+
+
+def test_writing_in_pieces_gives_the_same_bytes():
+    document = {"none": [], "many": [{"row": np.arange(row)} for row in range(120)], "text": 'a "b"'}
+    assert encode_in_pieces(document) == encode(document)
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "cause"),
+    [
+        (day(temprature_c=3), "weather.0.temprature_c", "unknown field"),
+        (day(temperature_c=300), "weather.0.temperature_c", "less than or equal to 60"),
+        ({"start": "2030-06-04T06:30"}, "start", "not on the hour"),
+        ({"start": "2030-03-10T02:00"}, "start", "never occurs"),
+        ({"start": "1999-01-01T00:00"}, "start", "outside the years"),
+        ({"weather": [{"time": "2030-06-04T06:30"}]}, "weather.0.time", "not on the hour"),
+        ({"hours": 337}, "hours", "336"),
+        ({"stations": ["nowhere"]}, "stations", "'nowhere'"),
+        ({"stations": [94]}, "stations.0", "string"),
+    ],
+)
+def test_bad_input_is_refused_with_the_field_and_the_cause(server, body, field, cause):
+    refusal = problem(server.post(TOWN, json=body), 422)
+    assert refusal["field"] == field
+    assert cause in refusal["detail"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"{", "Invalid JSON"),
+        (b"[]", "object"),
+        (b'{"stations": ["\xff"]}', "Invalid JSON"),
+        (b'{"stations": ["\\ud800"]}', "Invalid JSON"),
+        (b'{"weather": [{"time": "2030-06-04T06:00", "wind_kmh": NaN}]}', "finite"),
+    ],
+)
+def test_a_body_that_cannot_be_read_is_refused(server, content, cause):
+    assert cause in problem(server.post(TOWN, content=content), 422)["detail"]
+
+
+def test_a_body_may_come_in_chunks_with_a_byte_order_mark_and_no_content_type(server):
+    for content in (codecs.BOM_UTF8 + b'{"hours": 3}', iter([codecs.BOM_UTF8 + b'{"hou', b'rs": 3}'])):
+        assert len(server.post(CITY, content=content).json()["times"]) == 3
+
+
+def test_unknown_models_versions_routes_methods_and_parameters_are_named(server):
+    assert "the store has city, town" in problem(server.post("/v1/models/paris/forecast", json={}), 404)["detail"]
+    assert problem(server.post(f"{TOWN}?version=7", json={}), 404)["field"] == "version"
+    assert problem(server.post(f"{TOWN}?verison=1", json={}), 422)["field"] == "verison"
+    assert "no such route" in problem(server.post("/v1/models/town/forcast", json={}), 404)["detail"]
+    assert "takes POST" in problem(server.get(TOWN), 405)["detail"]
