@@ -163,16 +163,16 @@ def test_an_unfinished_hour_needs_as_of(observations, monkeypatch):
 @pytest.mark.parametrize(
     ("row", "fields", "field", "cause"),
     [
-        ({"time": "2018-10-01T07:30"}, {}, "counts[1].time", "not on the hour"),
-        ({"time": "2018-03-11T02:00"}, {}, "counts[1].time", "never occurs"),
-        ({"time": "1999-10-01T07:00"}, {}, "counts[1].time", "outside the years"),
-        ({"time": "2099-10-01T07:00"}, {}, "counts[1].time", "begins after now"),
-        ({"time": at(SEVEN + 1)}, {"as_of": QUARTER_PAST}, "counts[1].time", "begins after `as_of`"),
-        ({"station_id": None}, {}, "counts[1].station_id", "each count needs one"),
+        ({"time": "2018-10-01T07:30"}, {}, "counts.1.time", "not on the hour"),
+        ({"time": "2018-03-11T02:00"}, {}, "counts.1.time", "never occurs"),
+        ({"time": "1999-10-01T07:00"}, {}, "counts.1.time", "outside the years"),
+        ({"time": "2099-10-01T07:00"}, {}, "counts.1.time", "begins after now"),
+        ({"time": at(SEVEN + 1)}, {"as_of": QUARTER_PAST}, "counts.1.time", "begins after `as_of`"),
+        ({"station_id": None}, {}, "counts.1.station_id", "each count needs one"),
         ({}, {"as_of": "2099-10-01T07:15"}, "as_of", "in the future"),
-        ({}, {"weather": [{"time": QUARTER_PAST}]}, "weather[0].time", "not on the hour"),
-        ({}, {"complete_hours": [QUARTER_PAST]}, "complete_hours[0]", "not on the hour"),
-        ({}, {"model": CITY}, "counts[0].station_id", "has no stations"),
+        ({}, {"weather": [{"time": QUARTER_PAST}]}, "weather.0.time", "not on the hour"),
+        ({}, {"complete_hours": [QUARTER_PAST]}, "complete_hours.0", "not on the hour"),
+        ({}, {"model": CITY}, "counts.0.station_id", "has no stations"),
     ],
 )
 def test_one_bad_row_is_named_and_nothing_is_stored(observations, row, fields, field, cause):

@@ -35,12 +35,12 @@ class Report:
         self._taken = _taken(self._clock, request.as_of)
         self.station_ids, self._station_of_row = _stations(model, request)
         self._counts, self._shares = _table(request.counts, FLOWS), _table(request.counts, SHARES)
-        self._count_rows = self._rows_by_hour((row["time"] for row in request.counts), "counts[{}].time")
-        self._weather_rows = self._rows_by_hour((row["time"] for row in request.weather), "weather[{}].time")
-        self._complete = self._rows_by_hour(request.complete_hours, "complete_hours[{}]")
+        self._count_rows = self._rows_by_hour((row["time"] for row in request.counts), "counts.{}.time")
+        self._weather_rows = self._rows_by_hour((row["time"] for row in request.weather), "weather.{}.time")
+        self._complete = self._rows_by_hour(request.complete_hours, "complete_hours.{}")
         self._passed = {
             hour: self._part_passed(hour, field.format(rows[0]))
-            for field, by_hour in (("counts[{}].time", self._count_rows), ("complete_hours[{}]", self._complete))
+            for field, by_hour in (("counts.{}.time", self._count_rows), ("complete_hours.{}", self._complete))
             for hour, rows in by_hour.items()
         }
         self.hours = sorted({*self._passed, *self._weather_rows})
@@ -102,7 +102,7 @@ def _stations(model: Model, request: ObservationsRequest) -> tuple[list[str], ND
     for station_id, position in positions.items():
         if (station_id == WHOLE_SYSTEM) == bool(model.stations):
             cause = f"{model.name} forecasts stations, so each count needs one" if model.stations else system_only
-            raise InvalidInputError(cause, f"counts[{np.argmax(of_row == position)}].station_id")
+            raise InvalidInputError(cause, f"counts.{np.argmax(of_row == position)}.station_id")
     if request.stations and not model.stations:
         raise InvalidInputError(system_only, "stations")
     return list(positions), of_row
