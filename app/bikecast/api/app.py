@@ -20,7 +20,7 @@ from bikecast.api.logs import RequestLog
 from bikecast.api.openapi import describe
 from bikecast.api.problems import problem_response
 from bikecast.api.router import Job
-from bikecast.api.routes import counts, forecast, inspection, models, observations, operations
+from bikecast.api.routes import counts, forecast, inspection, models, observations, operations, rebalance
 from bikecast.api.service import Service
 from bikecast.errors import BikecastError
 from bikecast.settings import Settings
@@ -29,6 +29,7 @@ ROUTERS = (
     forecast.router,
     observations.router,
     counts.router,
+    rebalance.router,
     inspection.router,
     models.router,
 )

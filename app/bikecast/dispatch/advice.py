@@ -27,6 +27,13 @@ _TOLERATED_FAILURES = 0.5
 _TOLERATED_PART = 0.25  # of what a move would avoid
 
 
+def check_model(forecaster: Forecaster) -> None:
+    model = forecaster.model
+    if not model.stations or model.flows != FLOWS:
+        lack = f"forecasts {model.flows[0]} only" if model.stations else "forecasts the whole system only"
+        raise InvalidInputError(f"{model.name} {lack}; advice needs departures and arrivals by station", "name")
+
+
 def advise(
     forecaster: Forecaster,
     request: RebalanceRequest,
@@ -34,10 +41,8 @@ def advise(
     provided: Sequence[WeatherRow] = (),
 ) -> Advice:
     """`feed` is the stock for a request that has none, and `provided` a weather provider's rows."""
+    check_model(forecaster)
     model, known = forecaster.model, forecaster.stations()
-    if not known or model.flows != FLOWS:
-        lack = "has no arrivals" if known else "forecasts the whole system only"
-        raise InvalidInputError(f"{model.name} {lack}; advice needs departures and arrivals by station", "name")
     window, stock = Window(model.system.clock, request), _stock(request, feed, known)
     model_ids = {name: known[column].station_id for name, column in stock.columns.items()}
     forecast = forecaster.forecast(window.forecast_request(model_ids), provided)

@@ -67,7 +67,7 @@ class Risk:
         worth = np.tile(np.array([0, 1], np.float32), (len(self.docks), self._levels + 1, 1))
         for stations, group in self._groups:
             for whole, part in zip((failures, worth), group.backward(lead), strict=True):
-                whole[stations, : len(part)] = part.permute(2, 0, 1).numpy()
+                whole[stations, : part.size(1)] = part.numpy().T
         failures[np.arange(self._levels) > self.docks[:, None]] = np.inf
         return Curves(self.docks, failures, worth)
 
@@ -87,46 +87,42 @@ class _Group:
     def __init__(self, demand: Demand, docks: Tensor) -> None:
         self.chance, self.docks = demand.return_chance, docks
         self.odds = [demand.odds(period) for period in range(len(self.chance))]
+        self.trips = torch.stack([odds.trips for odds in self.odds])
         self.level = torch.arange(-1, int(docks.max()) + 1)[:, None]
-        self.inside = self.level[1:-1] < docks
+        self.outside = (self.level >= docks).float()
 
     def _walk(self, values: Tensor, period: int, up: Tensor) -> tuple[Tensor, Tensor]:
         # Past a station's docks a step always goes up, where nothing ever changes.
-        return walk(values, torch.where(self.inside[:, None], up, 1.0), *self.odds[period])
+        return walk(values, self.outside[1:-1].maximum(up), self.odds[period])
 
     def backward(self, lead: int) -> tuple[Tensor, Tensor]:
-        """Failures by stock, and a bike's worth, as levels x 2 x stations.
+        """Failures by stock, and a bike's worth, as 2 x levels x stations.
 
         Two walks that start a bike apart meet when the lower fails a pickup or the higher fails a return.
         """
-        worth = at_lead = torch.stack(
-            [(self.level < 0).expand(-1, len(self.docks)), self.level >= self.docks], 1
-        ).float()
+        worth = at_lead = torch.stack([(self.level < 0).expand_as(self.outside), self.outside])
         when_empty = torch.zeros(2, len(self.docks))
         for period in reversed(range(len(self.chance))):
-            up = self.chance[period]
-            worth, lowest = self._walk(worth, period, up)
-            saved, blocked = (up[:, None] * lowest).mean(0)
-            when_empty += torch.stack([(1 - up.mean(0)) * self.odds[period][1].sum(0) - saved, blocked])
+            worth, lowest = self._walk(worth, period, self.chance[period])
+            when_empty.addcmul_(lowest, self.chance[period])
             at_lead = worth if period == lead else at_lead
-        changes = worth[1:-1] * torch.tensor([[-1.0], [1.0]])
-        return torch.cat([when_empty[None], changes]).cumsum(0).clamp(min=0), at_lead
+        failures = torch.cat([when_empty[:, None], worth[:, 1:-1]], 1).cumsum(1)
+        failures[0] = ((1 - self.chance) * self.trips).sum(0) - failures[0]
+        return failures.clamp(min=0), at_lead
 
     def forward(self, bikes: Tensor, delivered: Integers, lead: int) -> tuple[Tensor, Tensor]:
         """Periods x stations x (empty, full, failed pickups, failed returns), and the stock's chances at `lead`."""
-        at_most, figures = (self.level >= bikes).float(), []
-        at_lead = at_most
-        for period, up in enumerate(self.chance):
-            if delivered[period].any():
-                moved = at_most.gather(
-                    0, (self.level + 1 - torch.from_numpy(delivered[period])).clamp(0, len(at_most) - 1)
-                )
-                at_most = torch.where(self.level >= self.docks, 1.0, moved * (self.level >= 0))
-            at_lead = at_most if period == lead else at_lead
-            after, lowest = self._walk(at_most[:, None], period, 1 - up)
-            pickups = ((1 - up) * lowest[:, 0]).mean(0)
-            # Whatever of the net flow did not change the stock must have failed.
-            net = (2 * up.mean(0) - 1) * self.odds[period][1].sum(0)
-            returns, at_most = pickups + net + (after[:, 0] - at_most).sum(0), after[:, 0]
-            figures.append(torch.stack([at_most[1], 1 - at_most.gather(0, self.docks[None])[0], pickups, returns], -1))
-        return torch.stack(figures).clamp(min=0), at_lead.diff(dim=0).clamp(min=0)
+        at_most = at_lead = (self.level >= bikes).float()
+        down, figures = 1 - self.chance, []
+        for period, van in enumerate(torch.from_numpy(delivered[: len(down)])):
+            if van.any():
+                moved = at_most.gather(0, (self.level + 1 - van).clamp(0, len(at_most) - 1))
+                at_most = self.outside.maximum(moved * (self.level >= 0))
+            before, at_lead = at_most, at_most if period == lead else at_lead
+            at_most, lowest = self._walk(at_most, period, down[period])
+            figures += at_most[1], at_most.gather(0, self.docks[None])[0], lowest, (at_most - before).sum(0)
+        empty, not_full, lowest, fall = torch.stack(figures).view(len(down), 4, -1).unbind(1)
+        # Whatever of the net flow did not change the stock must have failed.
+        pickups, net = down * lowest, (self.chance - down) * self.trips
+        course = torch.stack([empty, 1 - not_full, pickups, pickups + net + fall], -1)
+        return course.clamp(min=0), at_lead.diff(dim=0).clamp(min=0)

@@ -1,13 +1,13 @@
 """A station's stock as a random walk: one step down for each pickup, one step up for each return.
 
-Within a period the number of trips is negative binomial, and the chance that a trip is a return leans one way or the
-other. The two are set so that the trips, and the returns less the pickups, have the forecast's mean and variance.
+A station's two flows are busy and slack together, so within a period they share one unknown factor, which has the
+forecast's dispersion. The number of trips is then negative binomial, and each is a return with a known chance.
 Periods are independent. Averaging over the number of steps replaces a matrix exponential, for all stations at once.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ _CACHED_LEVELS = 16_000
 
 @dataclass(frozen=True)
 class Demand:
-    """Arrays are periods x stations, and `return_chance` is periods x 2 equally likely leans x stations."""
+    """Arrays are periods x stations."""
 
     trips: Tensor
     dispersion: Tensor
@@ -39,47 +39,53 @@ class Demand:
         """From periods x stations x (departures, arrivals), as a forecast gives them."""
         flows = torch.tensor(mean, dtype=torch.float32).clamp(min=1e-9)
         trips = flows.sum(-1)
-        parts = flows / trips[..., None]
-        spread = (torch.tensor(dispersion, dtype=torch.float32) * parts**2).sum(-1)
-        # Unsure trips explain part of the net flow's variance: all of it, where bikes only leave or only come.
-        lean = (spread * parts.prod(-1) / (1 + spread)).sqrt().minimum(parts.amin(-1))
-        chance = torch.stack([parts[..., 1] - lean, parts[..., 1] + lean], 1)
-        steps = smooth_quantiles(trips, spread, [_COVERED])[:, 0].ceil().clamp(0, 2**30) + 1
-        return cls(trips, spread, chance, steps.long().numpy())
+        shared = ((torch.tensor(dispersion, dtype=torch.float32) * flows).sum(-1) / trips).clamp(min=1e-6)
+        steps = smooth_quantiles(trips, shared, [_COVERED])[:, 0].ceil().clamp(0, 2**30) + 1
+        return cls(trips, shared, flows[..., 1] / trips, steps.long().numpy())
 
     def at(self, stations: Integers) -> "Demand":
-        columns = torch.from_numpy(stations)
-        arrays = (values[..., columns] for values in (self.trips, self.dispersion, self.return_chance))
-        return Demand(*arrays, self.steps[:, stations])  # type: ignore[call-arg, arg-type]
+        rows = torch.from_numpy(stations)
+        return Demand(
+            self.trips[:, rows], self.dispersion[:, rows], self.return_chance[:, rows], self.steps[:, stations]
+        )
 
-    def odds(self, period: int) -> tuple[Tensor, Tensor]:
-        """The chance of exactly n trips, and of more than n, as n x stations. The rare rest counts as the last n."""
-        trips, dispersion = self.trips[period].double(), self.dispersion[period].double().clamp(min=1e-9)
+    def odds(self, period: int) -> "Odds":
+        trips, dispersion = self.trips[period].double(), self.dispersion[period].double()
         n = torch.arange(int(self.steps[period].max()))[:, None]
         excess = torch.log1p(trips * dispersion)
         ratios = torch.log(trips * (1 + (n - 1) * dispersion) / n) - excess
         ratios[0] = -excess / dispersion
         exactly = ratios.cumsum(0).clamp(min=-40).exp()
         more = (1 - exactly.cumsum(0)).clamp(min=0)
-        return torch.cat([exactly, more[-1:]]).float(), more.float()
+        return Odds(torch.cat([exactly, more[-1:]]).float().unbind(), more.float().unbind(), more.sum(0).float())
 
 
-def walk(values: Tensor, up: Tensor, exactly: Tensor, more: Tensor) -> tuple[Tensor, Tensor]:
-    """Averages `values` (levels x kinds x stations) over where a period's steps lead. The outer levels absorb.
+class Odds(NamedTuple):
+    """For each n, each station's chance of exactly n trips in a period, and of more. The rare rest counts as the last n."""
 
-    `up` is inner levels x leans x stations. Also gives, as leans x kinds x stations, the lowest inner level's
-    value summed over the moments before each step, from which failed trips follow.
+    exactly: tuple[Tensor, ...]
+    more: tuple[Tensor, ...]
+    trips: Tensor
+
+
+def walk(values: Tensor, up: Tensor, odds: Odds) -> tuple[Tensor, Tensor]:
+    """Averages `values` (... x levels x stations) over where a period's steps lead. The outer levels absorb.
+
+    `up` is the chance of a step up from each inner level. Also gives the lowest inner level's value summed over the
+    moments before each step, from which failed trips follow.
     """
     # Adding 1 keeps tiny chances from becoming subnormal numbers, which processors handle slowly.
-    buffers = [(values[:, None] + 1).repeat(1, 2, 1, 1) for _ in range(2)]
-    old, new = ((buffer[:-2], buffer[2:], buffer[1:-1], buffer[1]) for buffer in buffers)
-    average, lowest, up = old[2] * exactly[0], torch.zeros_like(old[3]), up[:, :, None]
-    for chance, reached in zip(exactly[1:].unbind(), more.unbind(), strict=True):
-        lowest.addcmul_(old[3], reached)
-        average.addcmul_(torch.lerp(old[0], old[1], up, out=new[2]), chance)
+    old, new = (
+        (buffer[..., :-2, :], buffer[..., 2:, :], buffer[..., 1:-1, :], buffer[..., 1, :])
+        for buffer in (values + 1, values + 1)
+    )
+    after, lowest = values + 1, torch.zeros_like(old[3])
+    average = after[..., 1:-1, :].mul_(odds.exactly[0])
+    for exactly, more in zip(odds.exactly[1:], odds.more, strict=True):
+        lowest.addcmul_(old[3], more)
+        average.addcmul_(torch.lerp(old[0], old[1], up, out=new[2]), exactly)
         old, new = new, old
-    inner = (average[:, 0] + average[:, 1]).mul_(0.5).sub_(1).clamp_(0, 1)
-    return torch.cat([values[:1], inner, values[-1:]]), lowest - more.sum(0)
+    return after.sub_(1).clamp_(0, 1), lowest.sub_(odds.trips)
 
 
 def work(steps: Integers, docks: Integers) -> int:

@@ -33,7 +33,11 @@ class Window:
         self.lead = int(self.period_starts.searchsorted(lead))
         self.hour_of_period = self.hour_starts.searchsorted(self.period_starts, "right") - 1
 
-    def forecast_request(self, model_ids: Mapping[str, str] = {}) -> ForecastRequest:
+    def whole_hours(self) -> ForecastRequest:
+        start, hours = self.clock.time(self.first_hour), len(self.hour_starts)
+        return ForecastRequest.model_construct(start=start, hours=hours, weather=self._request.weather, quantiles=())
+
+    def forecast_request(self, model_ids: Mapping[str, str]) -> ForecastRequest:
         """The minutes outside the window are asked for as closures, so that no real closure is counted twice."""
         hours, closures = len(self.hour_starts), []
         outside = (self.clock.start(self.first_hour), self.start), (self.end, self.clock.start(self.first_hour + hours))
@@ -43,13 +47,7 @@ class Window:
         for closure in self._request.closures:
             named = closure.stations and tuple(model_ids.get(name, name) for name in closure.stations)
             closures.append(closure.model_copy(update={"stations": named}))
-        return ForecastRequest.model_construct(
-            start=self.clock.time(self.first_hour),
-            hours=hours,
-            weather=self._request.weather,
-            closures=tuple(closures),
-            quantiles=(),
-        )
+        return self.whole_hours().model_copy(update={"closures": tuple(closures)})
 
     def by_period(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
         """Shares out each hour's demand, keeping its variance."""
