@@ -74,12 +74,11 @@ class Call:
             return validate(shape, body)
         return await self.service.large.run(lambda: validate(shape, body))
 
-    async def parse_bulk(self, shape: type[Shape]) -> Shape:
-        """For a write of very many rows: see `validate_in_pieces`."""
+    async def write(self, shape: type[Shape], store: Callable[[Shape], Result]) -> Result:
+        """For a body of very many rows. Parsing and storing are one job, so only one is ever held parsed."""
         body = await self._read(limits.BULK_BODY)
-        if len(body) <= limits.INLINE_BYTES:
-            return validate(shape, body)
-        return await self.service.writes.run(lambda: validate_in_pieces(shape, body))
+        parse = validate if len(body) <= limits.INLINE_BYTES else validate_in_pieces
+        return await self.service.writes.run(lambda: store(parse(shape, body)))
 
     async def provided_weather(self, forecaster: Forecaster, request: WindowRequest) -> Sequence[WeatherRow]:
         """The provider's rows for a forecast; none if there is no provider, no need, or no answer in time."""

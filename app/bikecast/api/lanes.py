@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
 from typing import TypeVar
 
+from bikecast.api import limits
 from bikecast.errors import UnavailableError
 
 Result = TypeVar("Result")
@@ -22,6 +24,13 @@ class Lane:
             raise UnavailableError(f"{self.limit} {self.name} are already queued; try again shortly")
         self.queued += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._start, work, monotonic())
         finally:
             self.queued -= 1
+
+    def _start(self, work: Callable[[], Result], queued_at: float) -> Result:
+        if monotonic() - queued_at > limits.QUEUE_SECONDS:
+            raise UnavailableError(
+                f"other {self.name} took more than {limits.QUEUE_SECONDS} seconds; try again shortly"
+            )
+        return work()

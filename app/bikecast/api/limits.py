@@ -20,6 +20,7 @@ HEAD_BYTES = 64 * 1024
 CELLS = 5_000_000
 QUEUED_LARGE = 32
 QUEUED_SMALL = 1024
+QUEUE_SECONDS = 60
 PINNED_VERSIONS = 4
 
 # Below these, work takes less time than handing it to a thread does.

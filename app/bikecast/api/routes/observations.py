@@ -26,8 +26,7 @@ async def observe(call: Call) -> Document:
     sending it again overwrites the fields that it names.
     """
     service, model = call.service, (await call.forecaster()).model
-    request = await call.parse_bulk(ObservationsRequest)
-    receipt = await service.writes.run(lambda: service.observations.add(model, request))
+    receipt = await call.write(ObservationsRequest, lambda request: service.observations.add(model, request))
     service.writes_seen.change()
     return receipt.model_dump()
 

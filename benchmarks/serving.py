@@ -1,0 +1,221 @@
+"""Start-up time, memory, latency under mixed load, a soak, and two workers. Needs wrk, taskset and two cores.
+
+python -m benchmarks.serving [--quick] [--mlserver PATH] [--store DIR] [PART...]
+"""
+
+import argparse
+import http.client
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from statistics import median
+
+import httpx
+import numpy as np
+import psutil
+
+from bikecast.data.simulation import simulate
+from bikecast.store.store import Store
+from bikecast.training.demand.train import train
+from tests.servers import eventually, free_port, serving
+
+SERVER_CORE, CLIENT_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
+PEER_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "bench"
+PROBES_A_SECOND = 100
+MARK = 12.5
+# Each request gets other numbers in place of the first marks, so no cache of answers can help.
+WRK_SCRIPT = """
+function init(args) body, sent = io.open(args[1]):read("*a"), 0 end
+function request()
+  sent = sent + 1
+  local varied = body:gsub("12%.5", string.format("%.4f", sent % 2003 / 100), 24)
+  return wrk.format("POST", nil, {["Content-Type"] = "application/json"}, varied)
+end
+"""
+
+
+def make_store(folder, stations):
+    """Two simulated models. A short training changes their accuracy, not their speed."""
+    store = Store(folder)
+    for name, size in (("small", 0), ("large", stations)):
+        if name not in store.names():
+            train(simulate(size, 56).data, name, store, effort=0.05)
+    return folder
+
+
+def next_day(server, name):
+    start = datetime.fromisoformat(
+        server.post(f"/v1/models/{name}/forecast", json={"stations": []}).json()["observed_until"]
+    )
+    times = [(start + timedelta(hours=hour)).isoformat() for hour in range(24)]
+    return {"start": times[0], "weather": [{"time": time, "temperature_c": MARK, "wind_kmh": 11} for time in times]}
+
+
+def heavy_requests(server):
+    ids = [station["station_id"] for station in server.get("/v1/models/large").json()["stations"]]
+    day, last = next_day(server, "large"), server.get("/v1/models/large/counts?hours=1").json()["times"][0]
+    stock = [{"station_id": name, "bikes": number * 7 % 25, "capacity": 24} for number, name in enumerate(ids)]
+    counts = [{"time": last, "station_id": name, "departures": 2, "arrivals": 2} for name in ids]
+    return {
+        "/v1/models/large/forecast": day,
+        "/v1/models/large/rebalance": day | {"stations": stock},
+        "/v1/models/large/observations": {"counts": counts, "weather": [{"time": last, "temperature_c": MARK}]},
+    }
+
+
+@contextmanager
+def load(server, requests, seconds, connections=1, prefix=CLIENT_CORE):
+    """Sends each request without pause. The dictionary gets their rates a second once the time is over."""
+    rates = {}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        (script := Path(folder, "vary.lua")).write_text(WRK_SCRIPT)
+        runs = {}
+        for number, (path, body) in enumerate(requests.items()):
+            server.post(path, json=body).raise_for_status()
+            Path(folder, str(number)).write_text(json.dumps(body))
+        for number, path in enumerate(requests):
+            options = "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", script
+            command = [*prefix, "wrk", *options, str(server.base_url.join(path)), "--", Path(folder, str(number))]
+            runs[path] = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        yield rates
+        for path, run in runs.items():
+            report = run.communicate()[0]
+            if run.returncode or "Non-2xx" in report or "Socket errors" in report:
+                raise SystemExit(f"errors under load on {path}:\n{report}")
+            rates[path.removeprefix("/v1/models/")] = float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
+
+
+def latencies_ms(server, path, body, seconds):
+    """At a fixed rate. A request that had to wait for the one before it counts from when it was due."""
+    connection, content = http.client.HTTPConnection("127.0.0.1", server.port), body and json.dumps(body).encode()
+    taken, start = [], time.perf_counter()
+    for due in start + np.arange(0, seconds, 1 / PROBES_A_SECOND):
+        if (early := due - time.perf_counter()) > 0:
+            time.sleep(early)
+        began = time.perf_counter() if early > 0 else due
+        connection.request("POST" if body else "GET", path, content)
+        reply = connection.getresponse()
+        if reply.read() and reply.status != 200:
+            raise SystemExit(f"{path} answered {reply.status}")
+        taken.append(1000 * (time.perf_counter() - began))
+    connection.close()
+    return {f"p{level}": round(float(np.percentile(taken, level)), 2) for level in (50, 99)}
+
+
+def resident_mb(process):
+    return round(psutil.Process(process.pid).memory_info().rss / 1e6)
+
+
+def mixed(store, seconds):
+    with serving(store, prefix=SERVER_CORE) as server:
+        probe = "/v1/models/small/forecast", next_day(server, "small"), seconds
+        heavy, cores = heavy_requests(server), os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {1})
+        alone = latencies_ms(server, *probe)
+        with load(server, heavy, 2 * seconds + 1) as rates:
+            loaded, health = latencies_ms(server, *probe), latencies_ms(server, "/health/ready", None, seconds)
+        os.sched_setaffinity(0, cores)
+    ratio = round(loaded["p99"] / alone["p99"], 1)
+    return {"alone_ms": alone, "loaded_ms": loaded, "p99_ratio": ratio, "health_ms": health, "heavy_per_s": rates}
+
+
+def soak(store, seconds):
+    with serving(store, prefix=SERVER_CORE) as server:
+        requests, sizes = heavy_requests(server) | {"/v1/models/small/forecast": next_day(server, "small")}, []
+        with load(server, requests, 6 * seconds, connections=2) as rates:
+            for _ in range(6):
+                time.sleep(seconds)
+                sizes.append(resident_mb(server.process))
+    return {f"resident_mb_every_{seconds}_s": sizes, "per_s": rates}
+
+
+def workers(store, seconds):
+    """wrk shares the two cores with the workers, so it sends requests that cost it little beside their answers."""
+    figures = {}
+    for count in (1, 2):
+        with serving(store, options=["--workers", str(count)]) as server:
+            eventually(lambda count=count: server.log().count("startup complete") == count, 60)
+            request = {"/v1/models/large/forecast": next_day(server, "large")}
+            parent = psutil.Process(server.process.pid)
+            before = {process: sum(process.cpu_times()[:2]) for process in (parent, *parent.children())}
+            with load(server, request, seconds, connections=16, prefix=()) as rates:
+                pass
+            used = sorted(round((sum(p.cpu_times()[:2]) - start) / seconds, 2) for p, start in before.items())
+        figures[count] = {"per_s": rates["large/forecast"], "cores": used[-count:]}
+    return figures
+
+
+def start_up(mlserver, repeats):
+    """With the starters, from the command to a ready answer; memory is read after one forecast."""
+    with tempfile.TemporaryDirectory() as folder:
+        starts = {"bikecast": lambda: _start_bikecast(folder)}
+        if mlserver:
+            starts["mlserver"] = lambda: _start_mlserver(mlserver, Path(folder))
+        runs = [{name: start() for name, start in starts.items()} for _ in range(repeats)]
+    figures = {name: {key: median(run[name][key] for run in runs) for key in runs[0][name]} for name in starts}
+    if mlserver:
+        figures["ratio"] = {key: round(own / figures["mlserver"][key], 2) for key, own in figures["bikecast"].items()}
+    return figures
+
+
+def _start_bikecast(empty_store):
+    began = time.perf_counter()
+    with serving(empty_store, prefix=SERVER_CORE) as server:
+        server.get("/health/ready").raise_for_status()
+        seconds = time.perf_counter() - began
+        server.post("/v1/models/starter-washington/forecast", json={}).raise_for_status()
+        return {"ready_s": round(seconds, 2), "resident_mb": resident_mb(server.process)}
+
+
+def _start_mlserver(program, folder):
+    port = free_port()
+    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": 0, "metrics_endpoint": None, "parallel_workers": 0}
+    (folder / "settings.json").write_text(json.dumps(settings | {"debug": False}))
+    (folder / "model-settings.json").write_text(json.dumps({"name": "peer", "implementation": "mlserver_peer.Peer"}))
+    env, began = os.environ | {"PYTHONPATH": str(PEER_FOLDER), "PYTHONDONTWRITEBYTECODE": "1"}, time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with (
+        subprocess.Popen([*SERVER_CORE, program, "start", folder], env=env, cwd=folder, **quiet) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
+    ):
+
+        def ready():
+            with suppress(httpx.TransportError):
+                return client.get("/v2/models/peer/ready").is_success
+
+        try:
+            eventually(ready, 60)
+            seconds = time.perf_counter() - began
+            hour = {"time": "2013-01-01", "temperature_c": 9, "humidity_pct": 60, "wind_kmh": 9, "condition": "clear"}
+            client.post("/forecast", json={"weather": [hour] * 24}).raise_for_status()
+            return {"ready_s": round(seconds, 2), "resident_mb": resident_mb(process)}
+        finally:
+            process.terminate()
+
+
+def main():
+    under_load = {"mixed": mixed, "soak": soak, "workers": workers}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["start_up", *under_load], help="start_up, mixed, soak, workers")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
+    parser.add_argument("--mlserver", type=os.path.abspath, help="the peer's program, for start_up")
+    parser.add_argument("--store", type=Path, help="keeps the models `small` and `large` between runs")
+    arguments = parser.parse_args()
+    stations, seconds, repeats = (100, 1, 1) if arguments.quick else (2000, 15, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        for part in arguments.parts:
+            if part == "start_up":
+                figures = start_up(arguments.mlserver, repeats)
+            else:
+                figures = under_load[part](make_store(arguments.store or Path(folder), stations), seconds)
+            print(part, json.dumps(figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()

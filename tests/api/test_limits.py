@@ -1,0 +1,117 @@
+import asyncio
+import socket
+import threading
+from contextlib import ExitStack, contextmanager
+
+import orjson
+import psutil
+import pytest
+
+from bikecast.api import limits
+from bikecast.api.lanes import Lane
+from bikecast.errors import UnavailableError
+from tests.servers import problem, serving
+
+FORECAST, OBSERVE = "/v1/models/town/forecast", "/v1/models/town/observations"
+SPARE_MEMORY = 1000 * limits.MEGABYTE
+
+
+@pytest.fixture(scope="module")
+def capped(trained_store):
+    """A server that cannot have more than SPARE_MEMORY beyond what it started with."""
+    with serving(trained_store) as server:
+        process = psutil.Process(server.process.pid)
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_MEMORY,) * 2)
+        server.headers["Content-Type"] = "application/json"
+        yield server
+        assert server.post(FORECAST, json={}).is_success
+        assert "unexpected failure" not in server.log()
+
+
+@contextmanager
+def announcing(server, path, size):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {size}"
+        connection.sendall(f"{head}\r\n\r\n".encode())
+        yield connection
+
+
+@pytest.mark.parametrize(("path", "limit"), [(FORECAST, limits.BODY), (OBSERVE, limits.BULK_BODY)])
+def test_a_body_announced_as_too_large_is_refused_before_it_is_sent(capped, path, limit):
+    with announcing(capped, path, limit.size + 1) as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_a_body_of_unstated_length_is_refused_once_it_is_too_large(capped):
+    chunks = (b" " * limits.MEGABYTE for _ in range(20))
+    assert "16 MB" in problem(capped.post(FORECAST, content=chunks), 413)["detail"]
+
+
+@pytest.mark.parametrize(("path", "field"), [(FORECAST, "weather"), (OBSERVE, "counts")])
+def test_a_small_body_that_would_be_huge_once_parsed_is_refused(capped, path, field):
+    for rows, status in ((4_000_000, 413), (200_000, 422)):
+        reply = capped.post(path, content=b'{"%s": [%s{}]}' % (field.encode(), b"{}," * rows))
+        assert len(problem(reply, status)["detail"]) < 1100
+
+
+@pytest.mark.parametrize("path", [FORECAST, OBSERVE])
+@pytest.mark.parametrize("depth", [300, 900, 200_000])
+def test_deep_nesting_is_refused(capped, path, depth):
+    content = b'{"weather": %s%s}' % (b"[" * depth, b"]" * depth) + b" " * limits.INLINE_BYTES
+    assert "recursion" in problem(capped.post(path, content=content), 422)["detail"]
+
+
+def test_a_forecast_is_answered_up_to_the_limit_of_cells_and_refused_past_it(capped, town):
+    def ask(stations):
+        levels = [level / 21 for level in range(1, 21)]
+        body = {"hours": 250, "quantiles": levels, "stations": [town.data.history.station_ids[0]] * stations}
+        return capped.post(FORECAST, json=body)
+
+    assert ask(999).is_success
+    assert "5,000,000" in problem(ask(1000), 422)["detail"]
+
+
+def test_headers_that_never_end_are_cut_off(capped):
+    with socket.create_connection(("127.0.0.1", capped.port), timeout=30) as connection:
+        connection.sendall(b"GET /health/live HTTP/1.1\r\nX-Long: " + b"a" * (limits.HEAD_BYTES + 1))
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_bodies_past_what_a_worker_holds_at_once_are_told_to_retry(capped):
+    part = b" " * (limits.BODY_BYTES_IN_FLIGHT * 3 // 5)
+    with ExitStack() as stack:
+        connections = [stack.enter_context(announcing(capped, OBSERVE, len(part) + 1)) for _ in range(2)]
+        for connection in connections:
+            connection.sendall(part)
+        answer = connections[1].recv(1000)
+    assert answer.startswith(b"HTTP/1.1 503")
+    assert b"retry-after: 1" in answer
+
+
+def test_work_past_a_full_queue_is_refused_and_the_queue_recovers():
+    async def overfill(lane, release):
+        queued = [asyncio.create_task(lane.run(release.wait)) for _ in range(2)]
+        await asyncio.sleep(0)
+        with pytest.raises(UnavailableError, match="2 jobs are already queued"):
+            await lane.run(release.wait)
+        release.set()
+        return await asyncio.gather(*queued), await lane.run(lambda: "again")
+
+    assert asyncio.run(overfill(Lane("jobs", 2), threading.Event())) == ([True, True], "again")
+
+
+def test_work_that_waited_too_long_is_dropped(monkeypatch):
+    monkeypatch.setattr(limits, "QUEUE_SECONDS", -1)
+    with pytest.raises(UnavailableError, match="other jobs took more than"):
+        asyncio.run(Lane("jobs", 2).run(pytest.fail))
+
+
+def test_a_week_of_counts_for_3000_stations_is_within_the_limits(capped, town):
+    clock, end = town.data.system.clock, town.data.history.end_hour
+    shares = {"renting_share": 0.95, "returning_share": 1}
+    rows = [
+        {"time": time, "station_id": f"66db237e-0aca-11e7-82f6-{station:012}", "departures": 2, "arrivals": 1, **shares}
+        for time in map(clock.iso, range(end - 168, end))
+        for station in range(3000)
+    ]
+    assert capped.post(OBSERVE, content=orjson.dumps({"counts": rows})).json()["counts"] == 504_000
