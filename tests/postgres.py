@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
+import pytest
 
 from tests.servers import free_port
 
@@ -71,16 +72,14 @@ class Postgres:
         subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
 
 
-@contextmanager
-def running_postgres():
+@pytest.fixture(scope="session")
+def postgres():
     # Not under pytest's temporary folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="bikecast-postgres-") as folder:
-        postgres = Postgres(Path(folder))
-        postgres.start()
-        try:
-            yield postgres
-        finally:
-            postgres.stop()
+        server = Postgres(Path(folder))
+        server.start()
+        yield server
+        server.stop()
 
 
 def _signal(processes, number):

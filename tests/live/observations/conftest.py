@@ -3,13 +3,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from bikecast.live.observations import Observations
-from tests.postgres import running_postgres
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with running_postgres() as server:
-        yield server
 
 
 @pytest.fixture

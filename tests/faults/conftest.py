@@ -1,0 +1,20 @@
+import pytest
+
+from bikecast.store.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Has two versions of "town", of which the first is current."""
+    store = Store(tmp_path / "store")
+    for _ in range(2):
+        store.add("town", {"model.pt": b"weights"}, {})
+    store.promote("town", "1")
+    return store
+
+
+@pytest.fixture
+def hours(town):
+    """The times of the simulated town's last day, oldest first."""
+    data = getattr(town, "data", town)
+    return [data.system.clock.iso(hour) for hour in range(data.history.end_hour - 24, data.history.end_hour)]

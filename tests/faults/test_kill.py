@@ -1,0 +1,84 @@
+import itertools
+import sqlite3
+import threading
+from contextlib import closing, suppress
+
+import httpx
+import numpy as np
+
+from bikecast.live.observations import Observations
+from bikecast.store.loading import load
+from tests.faults.killing import killed_at
+from tests.servers import eventually, serving
+
+
+def test_a_version_appears_whole_or_not_at_all_wherever_its_writer_is_killed(store):
+    code = f"from bikecast.store.store import Store; Store({str(store.path)!r}).add('town', {{'model.pt': b'weights'}}, {{}})"
+    outcomes = set()
+    for step in itertools.count(1):
+        before = store.versions("town")
+        if not killed_at(step, store.path / "town", code):
+            break
+        outcomes.add(len(store.versions("town")) - len(before))
+        assert all(store.read("town", version).files == {"model.pt": b"weights"} for version in store.versions("town"))
+        assert store.current("town") == "1"
+    assert outcomes == {0, 1}
+    assert not list(store.path.glob("town/.*"))
+
+
+def test_a_killed_promotion_leaves_the_old_version_current_or_the_new(store):
+    code = (
+        f"from bikecast.cli.main import main; main(['models', 'promote', 'town', '2', '--store', {str(store.path)!r}])"
+    )
+    records = set()
+    for step in itertools.count(1):
+        if not killed_at(step, store.path / "town", code):
+            break
+        records.add(tuple(store.promoted("town")))
+    assert records == {("1",), ("1", "2")}
+    assert store.rollback("town") == "1"
+
+
+def test_of_two_trainings_that_race_a_killed_one_leaves_nothing_in_the_way(store):
+    code = f"""
+from bikecast.data.simulation import simulate
+from bikecast.store.store import Store
+from bikecast.training.demand.train import train
+train(simulate(0, 35).data, "city", Store({str(store.path)!r}), effort=0.01)
+"""
+    survivor = threading.Thread(target=killed_at, args=(0, "", code))
+    survivor.start()
+    assert killed_at(1, "manifest.json", code)
+    survivor.join()
+    assert store.versions("city") == ["1"]
+    assert load(store.read("city")).version == "1"
+    store.check_writable("city")
+    assert not list(store.path.glob("city/.*"))
+
+
+def test_a_server_killed_within_a_write_keeps_all_that_it_acknowledged(trained_store, tmp_path, hours):
+    file, acknowledged = tmp_path / "observations.sqlite", []
+    journal = file.with_name(f"{file.name}-journal")
+
+    def post_without_pause(server):
+        with suppress(httpx.TransportError):
+            for number in range(1, 500):
+                counts = [{"time": time, "departures": number} for time in hours]
+                server.post("/v1/models/city/observations", json={"counts": counts}).raise_for_status()
+                acknowledged.append(number)
+
+    with serving(trained_store, {"BIKECAST_DATABASE_URL": f"sqlite:///{file}"}) as server:
+        poster = threading.Thread(target=post_without_pause, args=(server,))
+        poster.start()
+        eventually(lambda: len(acknowledged) >= 3)
+        while poster.is_alive() and not journal.exists():
+            pass  # the journal exists only while a transaction is open
+        assert poster.is_alive()
+        server.process.kill()
+        poster.join()
+    with closing(Observations(f"sqlite:///{file}")) as observations:
+        departures = observations.finished("city", 0, 10**7)[1].counts[:, 0, 0]
+    assert len(departures) == len(hours)
+    assert np.unique(departures).tolist() in ([acknowledged[-1]], [acknowledged[-1] + 1])
+    with closing(sqlite3.connect(file)) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
