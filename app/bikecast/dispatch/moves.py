@@ -13,7 +13,7 @@ from bikecast.dispatch.walk import Integers
 
 Pair = tuple[int, int]
 
-_ROUNDS = 3
+_ROUNDS = 2
 _UNITS_A_FAILURE = 1000  # the solver takes whole numbers
 
 

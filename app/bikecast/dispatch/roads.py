@@ -3,15 +3,15 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from bikecast.dispatch.walk import Integers
 
 _EARTH_RADIUS_KM = 6371.0
-_PARTNERS = 8
+_LOTS = (0.3, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)  # as parts of all places
+_NEVER = np.float32(1e12)
 _ALL_PAIRS = 10_000  # up to here every pair is offered to the solver
-_PAIRS_AT_ONCE = 250_000
+_PLACES_AT_ONCE = 64
 
 
 class Roads:
@@ -51,13 +51,17 @@ class Roads:
     def _nearest(
         self, places: Integers, others: Integers, low: NDArray[np.float64], high: NDArray[np.float64]
     ) -> Integers:
-        """2 x pairs. Taking the nearest in each of a few random lots is far quicker than sorting by distance."""
-        lots = np.resize(self._random.permutation(others), (_PARTNERS, -(-len(others) // _PARTNERS)))
-        points, lows, highs = (torch.from_numpy(values).float() for values in (self._points, low, high))
-        there, found = points[lots.ravel()], []
-        for block in np.array_split(places, 1 + len(places) * lots.size // _PAIRS_AT_ONCE):
-            apart = torch.addmm(there.square().sum(1), points[block], there.T, alpha=-2)
-            apart.masked_fill_(lows[block, None] >= highs[lots.ravel()], torch.inf)
-            found.append(lots[np.arange(_PARTNERS), apart.numpy().reshape(len(block), *lots.shape).argmin(axis=-1)])
-        pairs = np.stack([np.repeat(places, _PARTNERS), np.concatenate(found).ravel()])
+        """2 x pairs: the nearest that would trade in each of a few random lots. Small lots give the far partners."""
+        sizes = np.ceil(np.multiply(_LOTS, len(others))).astype(np.int64)
+        ends, found = sizes.cumsum().tolist(), []
+        points, lows, highs = (values.astype(np.float32) for values in (self._points, low, high))
+        for block in np.array_split(places, 1 + len(places) // _PLACES_AT_ONCE):
+            drawn = np.resize(self._random.permutation(others), ends[-1])
+            apart = points[block] @ (-2 * points[drawn].T) + np.square(points[drawn]).sum(axis=1)
+            apart += (lows[block, None] >= highs[drawn]) * _NEVER
+            lots = (
+                end - size + apart[:, end - size : end].argmin(axis=1) for size, end in zip(sizes, ends, strict=True)
+            )
+            found.append(drawn[np.stack(list(lots), axis=1)])
+        pairs = np.stack([np.repeat(places, len(_LOTS)), np.concatenate(found).ravel()])
         return pairs[:, low[pairs[0]] < high[pairs[1]]]

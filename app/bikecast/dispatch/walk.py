@@ -19,7 +19,7 @@ from bikecast.model.demand.distribution import smooth_quantiles
 
 Integers = NDArray[np.int64]
 
-_COVERED = 0.998  # of a period's possible numbers of trips
+_COVERED = 0.995  # of a period's possible numbers of trips
 _STEP_OVERHEAD = 6_000  # a step's fixed cost, in stock levels
 _CACHED_LEVELS = 16_000
 
@@ -50,14 +50,14 @@ class Demand:
         )
 
     def odds(self, period: int) -> "Odds":
-        trips, dispersion = self.trips[period].double(), self.dispersion[period].double()
-        n = torch.arange(int(self.steps[period].max()))[:, None]
-        excess = torch.log1p(trips * dispersion)
-        ratios = torch.log(trips * (1 + (n - 1) * dispersion) / n) - excess
-        ratios[0] = -excess / dispersion
-        exactly = ratios.cumsum(0).clamp(min=-40).exp()
-        more = (1 - exactly.cumsum(0)).clamp(min=0)
-        return Odds(torch.cat([exactly, more[-1:]]).float().unbind(), more.float().unbind(), more.sum(0).float())
+        trips, dispersion = self.trips[period], self.dispersion[period]
+        n = torch.arange(float(self.steps[period].max()))[:, None]
+        excess = trips * dispersion
+        ratios = torch.addcmul(trips / (1 + excess), n - 1, excess / (1 + excess)).div_(n).log_()
+        ratios[0] = -torch.log1p(excess) / dispersion
+        exactly = ratios.cumsum_(0).clamp_(min=-40).exp_()
+        more = (1 - exactly.cumsum(0)).clamp_(min=0)
+        return Odds((*exactly.unbind(), more[-1]), more.unbind(), more.sum(0))
 
 
 class Odds(NamedTuple):
