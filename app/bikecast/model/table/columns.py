@@ -62,7 +62,7 @@ def known_positions(values: Sequence[Any], categories: Sequence[str], column: st
 
 
 class Columns(BaseModel):
-    """Stored in the manifest. The inputs are each category's one-hot, named `column=category`, then the numbers."""
+    """Stored in the manifest. The inputs are the numbers, then each category's one-hot, named `column=category`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -74,12 +74,12 @@ class Columns(BaseModel):
 
     @cached_property
     def used(self) -> tuple[str, ...]:
-        return (*self.categories, *self.ranges)
+        return (*self.ranges, *self.categories)
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
         one_hot = (f"{column}={name}" for column, names in self.categories.items() for name in names)
-        return (*one_hot, *self.ranges)
+        return (*self.ranges, *one_hot)
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -89,11 +89,9 @@ class Columns(BaseModel):
 
     def encode(self, cells: Callable[[str], Sequence[Any]], refusal: Refusal) -> NDArray[np.float64]:
         """Rows x inputs, before scaling, from each column's cells."""
-        parts = [
-            known_positions(cells(column), names, column, refusal)[:, None] == np.arange(len(names))
-            for column, names in self.categories.items()
-        ]
-        parts += [numbers(cells(column), column, refusal)[:, None] for column in self.ranges]
+        parts: list[NDArray[Any]] = [numbers(cells(column), column, refusal)[:, None] for column in self.ranges]
+        for column, names in self.categories.items():
+            parts.append(known_positions(cells(column), names, column, refusal)[:, None] == np.arange(len(names)))
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
 

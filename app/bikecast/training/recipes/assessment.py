@@ -38,7 +38,7 @@ def scores(recipe: Recipe, rows: Examples, found: HeldOut, last_epoch: NDArray[A
         guesses = {"": found.predicted, "baseline_": baseline, "last_epoch_": rows.target.expected(last_epoch)[:, 0]}
         figures = {f"{whose}mae": np.abs(guess - found.actual).mean() for whose, guess in guesses.items()}
         figures["rmse"] = np.sqrt(((found.predicted - found.actual) ** 2).mean())
-    wanted = (name for name in figures if recipe.training.keep == "best" or not name.startswith("last_epoch_"))
+    wanted = (name for name in figures if recipe.training.keep != "last" or not name.startswith("last_epoch_"))
     return {name: float(f"{figures[name]:.5g}") for name in wanted}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
-from bikecast.data.tables import read_table
+from bikecast.data.tables.files import read_table
 from bikecast.errors import InvalidInputError, TooLargeError
 from bikecast.model.scaling import Scaling
 from bikecast.model.table.columns import Columns, category, is_empty, number, numbers, positions

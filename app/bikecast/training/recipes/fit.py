@@ -12,13 +12,13 @@ from bikecast.errors import InvalidInputError
 from bikecast.model.table.network import TableNetwork
 from bikecast.training.recipes.descent import Descent
 from bikecast.training.recipes.recipe import Recipe
-from bikecast.training.report.findings import Losses
+from bikecast.training.report.findings import Losses, smoothed
 
 Rows = tuple[Tensor, Tensor]
 """Inputs and targets."""
 
 _CURVE_POINTS = 250
-_VALIDATION_SHARE = 0.2
+_PARTS = 5
 _SMOOTHING_EPOCHS = 11
 
 
@@ -37,7 +37,7 @@ class Trainer:
         self._recipe, self._plan, self._progress = recipe, recipe.training, progress
         self._generator = torch.Generator().manual_seed(seed)
         self._epochs_done = 0
-        self._epochs_due = self._plan.epochs * (1 + self._plan.folds * (self._plan.keep == "cross_validated"))
+        self._folds = {"last": 0, "best": 1, "cross_validated": self._plan.folds}[self._plan.keep]
 
     def fit(self, training: Rows, test: Rows) -> Fit:
         threads = torch.get_num_threads()
@@ -48,67 +48,53 @@ class Trainer:
             torch.set_num_threads(threads)
 
     def _fit(self, training: Rows, test: Rows) -> Fit:
-        epochs, validation = self._plan.epochs, None
-        if self._plan.keep == "cross_validated":
-            epochs = self._cross_validated_epochs(training)
-        elif self._plan.keep == "best":
-            training, validation = _apart(training, self._validation_rows(*training))
-        steps, curves = [], []
-        best_loss, best_epoch = math.inf, epochs
+        """Runs on past the epoch that is kept, so that the report can show what more would have done."""
+        epochs, steps, curves = self._plan.epochs, [], []
         with torch.inference_mode():
+            kept = self._chosen_epoch(training) if self._folds else epochs
             descent = Descent(self._recipe, *training, self._generator)
-            best_parameters = descent.parameters
             for epoch in range(1, epochs + 1):
                 self._run_epoch(descent)
-                if validation and (loss := descent.loss(descent.outputs(validation[0]), validation[1])) < best_loss:
-                    best_loss, best_epoch, best_parameters = loss, epoch, descent.parameters.clone()
-                if epoch in (1, epochs) or epoch % math.ceil(epochs / _CURVE_POINTS) == 0:
+                if epoch == kept:
+                    parameters = descent.parameters.clone()
+                if epoch in (1, kept, epochs) or epoch % math.ceil(epochs / _CURVE_POINTS) == 0:
                     steps.append(epoch)
                     curves.append([descent.loss(descent.outputs(rows), wanted) for rows, wanted in (training, test)])
-                    self._check(curves[-1][0])
+                    self._check(sum(curves[-1]))
             last_outputs = descent.outputs(test[0])
-            descent.parameters.copy_(best_parameters)
-        if self._progress:
-            self._progress(1.0)
+            descent.parameters.copy_(parameters)
         on_training, on_test = zip(*curves, strict=True)
-        losses = Losses(steps, on_training, on_test, kept=best_epoch if validation else None)
-        return Fit(descent.network(), best_epoch, losses, last_outputs)
+        losses = Losses(steps, on_training, on_test, kept=kept if self._folds else None)
+        return Fit(descent.network(), kept, losses, last_outputs)
 
-    def _validation_rows(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        order = torch.randperm(len(inputs), generator=self._generator)
-        # One row of every category and class stays to be learned from.
-        columns = torch.cat([inputs, targets], dim=1)[order]
-        spare = torch.ones(len(order), dtype=torch.bool)
-        spare[columns.argmax(dim=0)] = False
-        if not spare.any():
-            raise InvalidInputError(f'{len(inputs)} training rows are too few to validate on; set keep = "last"')
-        return order[spare][: math.ceil(len(order) * _VALIDATION_SHARE)]
-
-    @torch.inference_mode()
-    def _cross_validated_epochs(self, rows: Rows) -> int:
-        """Where the folds' mean absolute error (for classes, their loss), smoothed over epochs, is lowest."""
-        if len(rows[0]) < self._plan.folds:
-            raise InvalidInputError(f"{len(rows[0])} training rows are too few for {self._plan.folds} folds")
+    def _chosen_epoch(self, rows: Rows) -> int:
+        """By the mean absolute error (for classes, the loss) on training rows that are set aside, smoothed."""
+        size = len(rows[0])
+        if size < self._folds:
+            raise InvalidInputError(f"{size} training rows are too few for {self._folds} folds")
+        # A single fold is the last rows, which stand to the others as the test rows do to the training rows.
+        folds = torch.arange(size).tensor_split(self._folds if self._folds > 1 else _PARTS)[-self._folds :]
         errors = np.zeros(self._plan.epochs)
-        for fold in torch.arange(len(rows[0])).tensor_split(self._plan.folds):
+        for fold in folds:
             training, (inputs, targets) = _apart(rows, fold)
             descent = Descent(self._recipe, *training, self._generator)
             for epoch in range(len(errors)):
                 self._run_epoch(descent)
                 outputs = descent.outputs(inputs)
-                if self._recipe.target.classes:
+                if self._recipe.target.classes or self._folds == 1:
                     errors[epoch] += descent.loss(outputs, targets)
                 else:
                     errors[epoch] += float((outputs - targets).abs().mean())
                 self._check(errors[epoch])
-        padded = np.pad(errors, _SMOOTHING_EPOCHS // 2, mode="edge")
-        return int(np.convolve(padded, np.ones(_SMOOTHING_EPOCHS), mode="valid").argmin()) + 1
+        best = int(smoothed(errors, _SMOOTHING_EPOCHS).argmin()) + 1
+        # With the last rows back in, the same number of steps takes fewer epochs.
+        return math.ceil(best * (1 - 1 / _PARTS)) if self._folds == 1 and self._plan.batch_size != "all" else best
 
     def _run_epoch(self, descent: Descent) -> None:
         descent.run_epoch()
         self._epochs_done += 1
         if self._progress:
-            self._progress(self._epochs_done / self._epochs_due)
+            self._progress(self._epochs_done / (self._plan.epochs * (1 + self._folds)))
 
     def _check(self, loss: float) -> None:
         if not math.isfinite(loss):

@@ -12,6 +12,11 @@ RISE_LIMIT = 1.2
 GAP_LIMIT = 4.0
 
 
+def smoothed(values: Sequence[float] | NDArray[Any], window: int) -> NDArray[np.float64]:
+    """The centred moving average over an odd `window`."""
+    return np.convolve(np.pad(values, window // 2, mode="edge"), np.ones(window) / window, mode="valid")
+
+
 @dataclass(frozen=True)
 class Losses:
     """The same loss on the rows that were learned from and on rows that were not, at some `steps` of the training."""
@@ -28,7 +33,8 @@ class Losses:
     def overfitting(self) -> str | None:
         """A plain warning if the stored weights do much worse on unseen rows than they could or than they seem to."""
         kept = -1 if self.kept is None else int(np.abs(np.subtract(self.steps, self.kept)).argmin())
-        training, held_out = np.subtract(self.training, self.floor), np.subtract(self.held_out, self.floor)
+        window = 1 + len(self.steps) // 50 * 2  # one lucky step is not a best that the model fell from
+        training, held_out = (smoothed(losses, window) - self.floor for losses in (self.training, self.held_out))
         best = int(held_out.argmin())
         if held_out[kept] > RISE_LIMIT * held_out[best] > 0 and training[kept] < training[best]:
             return (
