@@ -2,111 +2,153 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
+from pydantic import ValidationError
 
+from bikecast.clock import Clock
+from bikecast.data import uci
+from bikecast.data.count_tables import CountReader, count_columns
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, History
+from bikecast.data.station_files import enriched, match_stations, read_station_table, station_columns
 from bikecast.data.system import Station, System
+from bikecast.data.tables.cells import Cells, Integers, decoded
+from bikecast.data.tables.files import Files
+from bikecast.data.tables.table import Table
+from bikecast.data.tables.times import settle_date_orders
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS
+from bikecast.data.weather_columns import WeatherColumns
+from bikecast.data.weather_files import Weather, read_weather_table
 from bikecast.errors import InvalidInputError
 from bikecast.files import staged_folder
 
 FORMAT_VERSION = 1
+SETTINGS_FILE = "system.toml"
+_WRITTEN_FILES = {SETTINGS_FILE, "counts.parquet", "weather.parquet", "stations.parquet"}
 _ROWS_A_GROUP = 1_000_000
-_UCI = System(
-    timezone="America/New_York",
-    holidays="US-DC",
-    latitude=38.9,
-    longitude=-77.04,
-    credit="UCI Bike Sharing data set (Fanaee-T and Gama, 2013), from Capital Bikeshare's trips",
-)
 
 
 def read_data_set(path: Path) -> DataSet:
-    if path.is_file():
-        system, stations = _UCI, None
-        rows = pd.read_csv(path)
-        time = pd.to_datetime(rows.dteday) + pd.to_timedelta(rows.hr, "h")
-        counts = weather = pd.DataFrame({"time": time, "departures": rows.cnt, "temperature_c": rows.temp * 47 - 8})
-        weather["humidity_pct"], weather["wind_kmh"] = rows.hum.where(rows.hum > 0) * 100, rows.windspeed * 67
-        weather["condition"] = np.array(CONDITIONS)[rows.weathersit - 1]
-    else:
-        settings = tomllib.loads((path / "system.toml").read_text())
-        settings.pop("format_version", None)
+    """From a data set folder, or from the UCI `hour.csv`."""
+    with Files() as files:
+        if path.is_dir():
+            system = _read_system(path)
+            counts, weather, stations = (_table(path, name, files) for name in ("counts", "weather", "stations"))
+            if counts is None:
+                raise InvalidInputError(f"{path} has no counts.parquet or counts.csv")
+        else:
+            system, counts, weather, stations = uci.SYSTEM, files.only_table(path), None, None
+            if not uci.is_uci(counts):
+                raise InvalidInputError(f"{path} is not a data set folder; `bikecast import` makes one from it")
+        columns, clock = count_columns(counts, {}), system.clock
+        if counts.is_empty:
+            raise InvalidInputError(f"{counts.name} has no rows")
+        if not columns.has_hourly_time or "departures" not in columns:
+            seen = ", ".join(map(repr, counts.headers[:40]))
+            raise InvalidInputError(f"{counts.name} needs times in 'time' and numbers in 'departures'; it has {seen}")
+        order = settle_date_orders({counts: columns.date_header}, None)[counts]
+        reader = CountReader(clock, clock.zone)
+        reader.read(columns, order, WeatherColumns(counts, {}, among_counts=True))
+        history = reader.history(counts.name)
+        if weather and not weather.is_empty:
+            reader.weather.append(read_weather_table(weather, clock, clock.timezone, usual_order=order))
+        history.weather[:] = Weather.joined(reader.weather).between(history.first_hour, history.end_hour)
+        listed = read_station_table(station_columns(stations, {})) if stations and not stations.is_empty else []
+    counted = [Station(station_id=found) for found in history.station_ids if found != WHOLE_SYSTEM]
+    return DataSet(system, enriched(counted, match_stations(counted, listed)), history)
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    path = folder / SETTINGS_FILE
+    if not path.is_file():
+        raise InvalidInputError(
+            f"{folder} is not a data set folder: it has no {SETTINGS_FILE}; `bikecast import` makes one"
+        )
+    try:
+        return tomllib.loads(str(decoded(path.read_bytes())))
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _read_system(folder: Path) -> System:
+    settings, path = _settings(folder), folder / SETTINGS_FILE
+    if (version := settings.pop("format_version", FORMAT_VERSION)) not in range(1, FORMAT_VERSION + 1):
+        raise InvalidInputError(
+            f"{path} has format {version!r}, and this bikecast reads up to {FORMAT_VERSION}; upgrade it"
+        )
+    try:
         system = System(**settings)
-        counts, weather, stations = (_table(path, name) for name in ("counts", "weather", "stations"))
-
-    def hours(table):
-        time = pd.DatetimeIndex(table.time)
-        if time.tz is None:
-            time = time.tz_localize(system.timezone, ambiguous=np.ones(len(time), bool))
-        return time.as_unit("s").asi8 // 3600
-
-    at = hours(counts)
-    codes, ids = pd.factorize(counts.station_id, sort=True) if "station_id" in counts else (0, [WHOLE_SYSTEM])
-    first = int(at.min())
-    history = History.unknown(first, int(at.max()) + 1 - first, tuple(ids))
-    for array, names in ((history.counts, FLOWS), (history.shares, SHARES)):
-        for flow, name in enumerate(names):
-            if name in counts:
-                array[at - first, codes, flow] = counts[name]
-    if weather is not None:
-        at = hours(weather)
-        inside = (at >= first) & (at < history.end_hour)
-        for position, name in enumerate(WEATHER_COLUMNS):
-            if name in weather:
-                values = weather[name].map(CONDITIONS.index, "ignore") if name == "condition" else weather[name]
-                history.weather[at[inside] - first, position] = values[inside]
-    rows = [] if stations is None else stations.astype(object).where(stations.notna(), None).to_dict("records")
-    known = {row["station_id"]: Station(**row) for row in rows}
-    return DataSet(system, tuple(known.get(id_) or Station(station_id=id_) for id_ in ids if id_), history)
+        system.holiday_dates([])
+    except ValidationError as error:
+        raise InvalidInputError(f"{path}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+    return system
 
 
-def _table(folder, name):
-    if (path := folder / f"{name}.parquet").exists():
-        return pd.read_parquet(path)
-    path = folder / f"{name}.csv"
-    return pd.read_csv(path, dtype={"station_id": str}) if path.exists() else None
+def _table(folder: Path, name: str, files: Files) -> Table | None:
+    paths = [path for suffix in ("parquet", "csv") if (path := folder / f"{name}.{suffix}").exists()]
+    if len(paths) > 1:
+        raise InvalidInputError(f"{folder} has both {name}.parquet and {name}.csv; remove one")
+    return files.only_table(paths[0]) if paths else None
 
 
-def write_data_set(data: DataSet, path: Path) -> None:
-    """The folder appears whole or not at all. It replaces only an earlier data set that bikecast wrote."""
-    check_replaceable(path)
-    with staged_folder(path, replace=True) as folder:
-        write_tables(data, folder)
-
-
-def check_replaceable(path: Path) -> None:
+def earlier_system(path: Path) -> System | None:
+    """The settings of the data set that writing to `path` would replace. Anything else there is an error."""
     if path.is_file():
         raise InvalidInputError(f"{path} is a file; --out takes a folder")
+    held = {file.name for file in path.glob("*")} - {".DS_Store"}
+    if not held:
+        return None
+    if others := sorted(held - _WRITTEN_FILES) or (
+        [] if SETTINGS_FILE in held and "format_version" in _settings(path) else sorted(held)
+    ):
+        raise InvalidInputError(f"{path} holds {others[0]}, which is not from an earlier import; choose another --out")
+    return _read_system(path)
 
 
-def write_tables(data: DataSet, folder: Path) -> None:
-    history = data.history
-    settings = {"format_version": FORMAT_VERSION} | data.system.model_dump(exclude_defaults=True)
-    (folder / "system.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
-    seconds = list(map(data.system.clock.start, range(history.first_hour, history.end_hour)))
-    times = pa.array(seconds, pa.timestamp("s", "UTC")).cast(pa.timestamp("us", "UTC"))
-    _write_counts(history, times, folder / "counts.parquet")
-    if (known := ~np.isnan(history.weather)).any():
-        weather = {"time": times}
-        for position in np.flatnonzero(known.any(axis=0)):
-            name = WEATHER_COLUMNS[position]
-            values = pa.array(history.weather[:, position].astype(float).round(4), from_pandas=True)
-            weather[name] = pa.array(CONDITIONS).take(values.cast(pa.int8())) if name == "condition" else values
-        pq.write_table(pa.table(weather).filter(known.any(axis=1)), folder / "weather.parquet")
-    if data.stations:
-        types = pa.string(), pa.string(), pa.float64(), pa.float64(), pa.int32(), pa.list_(pa.string())
-        schema = pa.schema(zip(Station.model_fields, types, strict=True))
-        rows = [station.model_dump() for station in data.stations]
-        pq.write_table(pa.Table.from_pylist(rows, schema), folder / "stations.parquet")
+def write_data_set(data: DataSet, path: Path, weather: Weather | None = None) -> None:
+    """The folder appears whole or not at all. `weather` may span more than the history does."""
+    earlier = earlier_system(path)
+    if earlier and data.system.synthetic and not earlier.synthetic:
+        raise InvalidInputError(f"{path} holds real data, which synthetic data must not replace; choose another --out")
+    with staged_folder(path, replace=True) as folder:
+        history, clock = data.history, data.system.clock
+        hours = np.arange(history.first_hour, history.end_hour)
+        settings = {"format_version": FORMAT_VERSION} | data.system.model_dump(exclude_defaults=True)
+        (folder / SETTINGS_FILE).write_text(tomli_w.dumps(settings), encoding="utf-8")
+        _write_counts(history, utc_times(hours, clock), folder / "counts.parquet")
+        weather = weather or Weather.of(hours, history.weather)
+        if len(weather.hours):
+            pq.write_table(weather_table(weather, clock), folder / "weather.parquet")
+        if data.stations:
+            pq.write_table(stations_table(data.stations), folder / "stations.parquet")
 
 
-def _write_counts(history: History, times: pa.Array, path: Path) -> None:
+def utc_times(hours: Integers, clock: Clock) -> Cells:
+    return pa.array(map(clock.start, hours.tolist()), pa.timestamp("s", "UTC")).cast(pa.timestamp("us", "UTC"))
+
+
+def weather_table(weather: Weather, clock: Clock) -> pa.Table:
+    table = {"time": utc_times(weather.hours, clock)}
+    for name, column in zip(WEATHER_COLUMNS, weather.values.T, strict=True):
+        if not np.isnan(column).all():
+            values = pa.array(column.astype(float).round(4), from_pandas=True)
+            table[name] = pa.array(CONDITIONS).take(values.cast(pa.int8())) if name == "condition" else values
+    return pa.table(table)
+
+
+def stations_table(stations: tuple[Station, ...]) -> pa.Table:
+    types = pa.string(), pa.string(), pa.float64(), pa.float64(), pa.int32(), pa.list_(pa.string())
+    schema = pa.schema(zip(Station.model_fields, types, strict=True))
+    return pa.Table.from_pylist([station.model_dump() for station in stations], schema)
+
+
+def _write_counts(history: History, times: Cells, path: Path) -> None:
     columns = {
         name: (array[..., flow], kind)
         for array, names, kind in ((history.counts, FLOWS, pa.int32()), (history.shares, SHARES, pa.float32()))

@@ -1,0 +1,186 @@
+"""A list of stations, from GBFS or a table, and its match to the stations in the counts."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from bikecast.data import gbfs
+from bikecast.data.system import Station
+from bikecast.data.tables.cells import filled, flags, identifiers, text
+from bikecast.data.tables.columns import Choices, Columns, unknown_layout
+from bikecast.data.tables.files import Files, read_json
+from bikecast.data.tables.headers import words
+from bikecast.data.tables.table import Table
+from bikecast.errors import InvalidInputError
+
+STATION_ROLES = tuple(Station.model_fields)
+NEARBY_METRES = 300  # a station may move round the corner, and a bike's position is rough
+_SAME_SPOT_METRES = 30
+_METRES_A_DEGREE = 111_200
+
+
+def metres_apart(one: Station, other: Station) -> float:
+    """NaN, which is neither near nor far, if either has no position."""
+    if one.latitude is None or one.longitude is None or other.latitude is None or other.longitude is None:
+        return math.nan
+    east = (one.longitude - other.longitude) * math.cos(math.radians(one.latitude))
+    return _METRES_A_DEGREE * math.hypot(one.latitude - other.latitude, east)
+
+
+def plain_name(station: Station) -> str:
+    return " ".join(word for word in words((station.name or "").lower()) if word != "and")
+
+
+def as_number(station_id: str) -> str:
+    """What a spreadsheet leaves of an id: 094 becomes 94, and 5379.10 becomes 5379.1."""
+    found = re.fullmatch(r"0*(\d+?)(?:\.0*|(\.\d*?[1-9])0*)?", station_id)
+    return found[1] + (found[2] or "") if found else station_id
+
+
+def station_columns(table: Table, choices: Choices) -> Columns:
+    columns = Columns(table, STATION_ROLES, {"station_id": "station_id"} | dict(choices))
+    about = ("station", "place")
+    for role in ("latitude", "longitude"):
+        columns.find(role, lambda it, role=role: it.has(role) and not it.side)  # type: ignore[misc]
+    columns.find("capacity", lambda it: it.has("capacity") and not it.unknown, columns.holds_numbers)
+    columns.find("aliases", lambda it: it.has("aliases"))
+    for kind in ("id", "number"):
+        columns.find(
+            "station_id",
+            lambda it, kind=kind: it.has(kind) and it.has(*about) and it.only("id", "number", *about),  # type: ignore[misc]
+        )
+    columns.find(
+        "station_id", lambda it: it.has("id", "number") and it.only("id", "number"), lambda header: header[0] != "_"
+    )
+    columns.find("name", lambda it: it.has("name") and it.only("name", *about))
+    columns.find(
+        "station_id", lambda it: it.has("station") and it.only(*about), lambda header: not columns.holds(header, " ")
+    )
+    columns.find("name", lambda it: it.has("station") and it.only(*about))
+    if "name" not in columns:
+        columns.find("name", lambda it: it.has("name"))
+    return columns
+
+
+def is_station_list(columns: Columns) -> bool:
+    key = columns.get("station_id") or columns.get("name")
+    if key is None or not columns.keys() & {"latitude", "capacity"}:
+        return False
+    keys = columns.table.sample[key].drop_null()
+    return len(keys.unique()) > 0.8 * len(keys)
+
+
+def read_station_file(path: Path, files: Files, choices: Choices) -> tuple[list[Station], Table | None]:
+    path = path / "station_information.json" if path.is_dir() else path
+    if (document := read_json(path)) is None:
+        table = files.only_table(path)
+        return read_station_table(station_columns(table, choices)), table
+    try:
+        stations = gbfs.read_stations(document)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path} is {error}") from None
+    if not any(station.name or station.latitude is not None for station in stations):
+        raise InvalidInputError(f"{path} names and places no station; --stations takes GBFS's station_information")
+    return stations, None
+
+
+def read_station_table(columns: Columns) -> list[Station]:
+    key = columns.get("station_id") or columns.get("name")
+    if key is None:
+        raise unknown_layout(columns.table, "a list of stations", ["station_id"], STATION_ROLES)
+    if len(columns.keys() & {"latitude", "longitude"}) == 1:
+        raise unknown_layout(columns.table, "a position", ["latitude", "longitude"], STATION_ROLES)
+    rows = columns.table.whole(list(columns.values()))
+    details = [filled(rows[header]) for header in columns.values()]
+    is_remark = (
+        (sum(details) == 1) & (len(details) > 1) & flags(pc.match_substring_regex(text(rows[key]), r"\s|^(?i)total"))
+    )
+    used = filled(rows[key]) & ~flags(pc.equal(text(rows[key]), key)) & ~is_remark
+    found = {"station_id": identifiers(rows[key]).to_pylist()}
+    if "name" in columns:
+        found["name"] = text(rows[columns["name"]]).to_pylist()
+    for role, low, high in (("latitude", -90, 90), ("longitude", -180, 180), ("capacity", 0, 10**6)):
+        if header := columns.get(role):
+            values = rows.numbers(header, used)
+            rows.refuse(header, used & ((values < low) | (values > high)), f"is not a {role} from {low} to {high}")
+            rows.refuse(header, used & (values % 1 > 0) & (role == "capacity"), "is not a whole number")
+            found[role] = [None if np.isnan(value) else value for value in values.tolist()]
+    if "aliases" in columns:
+        listed = (re.split(r"[|;,]|'\s+'", cell or "") for cell in text(rows[columns["aliases"]]).to_pylist())
+        found["aliases"] = [[alias for part in parts if (alias := part.strip("[]()'\" "))] for parts in listed]
+    stations: dict[str, Station] = {}
+    for row in np.flatnonzero(used).tolist():
+        fields = {role: values[row] for role, values in found.items()}
+        if not (fields.get("latitude") or fields.get("longitude")):  # 0, 0 stands for no place
+            fields |= {"latitude": None, "longitude": None}
+        stations[fields["station_id"]] = Station(**fields)  # lists that keep a station's past put the present last
+    return list(stations.values())
+
+
+def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[str, Station]:
+    """The listed station for each seen id that has one. The surest kind of evidence goes first."""
+    by_id, by_number, by_name = (defaultdict[str, list[Station]](list) for _ in range(3))
+    for station in listed:
+        by_name[plain_name(station)].append(station)
+        for known_as in (station.station_id, *station.aliases):
+            by_id[known_as].append(station)
+            by_number[as_number(known_as)].append(station)
+
+    def with_its_id(station: Station) -> list[Station]:
+        return [other for known_as in (station.station_id, *station.aliases) for other in by_id[known_as]]
+
+    def with_its_name(station: Station) -> list[Station]:
+        named = by_name[plain_name(station)] if station.name else by_name[" ".join(words(station.station_id.lower()))]
+        return [other for other in named if other.name and not metres_apart(station, other) > NEARBY_METRES]
+
+    def fits(station: Station, other: Station) -> bool:
+        """Two numberings may share a number."""
+        return not metres_apart(station, other) > 3 * NEARBY_METRES and not (station.name and with_its_name(station))
+
+    matches: dict[str, Station] = {}
+    taken: set[str] = set()
+    for candidates in (
+        lambda station: [
+            other for other in with_its_id(station) if station.name and plain_name(other) == plain_name(station)
+        ],
+        lambda station: [o for o in with_its_id(station) if o.station_id == station.station_id and fits(station, o)],
+        lambda station: [other for other in with_its_id(station) if fits(station, other)],
+        lambda station: [other for other in by_number[as_number(station.station_id)] if fits(station, other)],
+        with_its_name,
+        lambda station: [o for o in listed if metres_apart(station, o) < _SAME_SPOT_METRES] if station.latitude else [],
+    ):
+        found = {
+            station.station_id: [
+                *{other.station_id: other for other in candidates(station) if other.station_id not in taken}.values()
+            ]
+            for station in seen
+            if station.station_id not in matches
+        }
+        claims = Counter(others[0].station_id for others in found.values() if len(others) == 1)
+        for station_id, others in found.items():
+            if len(others) == 1 and claims[others[0].station_id] == 1:
+                matches[station_id] = others[0]
+                taken.add(others[0].station_id)
+    return matches
+
+
+def enriched(seen: Sequence[Station], matches: dict[str, Station]) -> tuple[Station, ...]:
+    """The stations keep their ids. A list's facts win, and its ids become aliases where that is unambiguous."""
+    merged = []
+    for station in seen:
+        other = matches.get(station.station_id, station)
+        facts = other.model_dump(exclude={"station_id", "aliases"}, exclude_none=True)
+        own_id = () if other.station_id == other.name else (other.station_id,)
+        merged.append((station, facts, dict.fromkeys((*station.aliases, *own_id, *other.aliases))))
+    uses = Counter(known_as for station, _, aliases in merged for known_as in {station.station_id, *aliases})
+    return tuple(
+        station.model_copy(
+            update=facts | {"aliases": tuple(a for a in aliases if uses[a] == 1 and a != station.station_id)}
+        )
+        for station, facts, aliases in merged
+    )

@@ -1,0 +1,112 @@
+"""Which column plays which role: the user's word first, then what the headers mean and the first rows hold."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, tzinfo
+from functools import cache
+
+import numpy as np
+
+from bikecast.data.report import some_of
+from bikecast.data.tables.cells import Flags, matches, numbers
+from bikecast.data.tables.headers import Meaning, meaning, words
+from bikecast.data.tables.table import Table
+from bikecast.data.tables.times import DAY_SECONDS, time_of_day, wall_seconds
+from bikecast.errors import InvalidInputError
+
+Choices = Mapping[str, str]
+"""Role to header, as `--column` gives them."""
+
+TIME_ROLES = ("time", "hour", "day", "month", "year")
+
+
+def chosen_header(table: Table, choice: str) -> str | None:
+    """Case and spacing do not matter. Without a header row, columns go by their number."""
+    wanted = words(choice if table.has_header or not choice.isdigit() else f"column {choice}")
+    alike = (header for header in table.headers if wanted and words(header) == wanted)
+    return choice if choice in table.headers else next(alike, None)
+
+
+class Columns(dict[str, str]):
+    """Role to header. No header plays two roles, unless the user says so."""
+
+    def __init__(self, table: Table, roles: Iterable[str], choices: Choices) -> None:
+        chosen = {role: chosen_header(table, choices[role]) for role in roles if role in choices}
+        super().__init__({role: header for role, header in chosen.items() if header})
+        self.table = table
+        self._wall = cache(lambda header: wall_seconds(table.sample[header].drop_null()[:100]))
+
+    def find(self, role: str, fits: Callable[[Meaning], object], holds: Callable[[str], object] = bool) -> None:
+        """Gives an open role to the fitting header that has the fewest other words."""
+        if role not in self:
+            free = [header for header in self.table.headers if header not in self.values()]
+            fitting = [header for header in free if fits(meaning(header)) and holds(header)]
+            if fitting:
+                self[role] = min(fitting, key=lambda header: meaning(header).unknown)
+
+    def find_time(self, role: str, clock_role: str, fits: Callable[[Meaning], object]) -> None:
+        """A column of dates with times, or else one of dates and one of times of day."""
+        if clock_role not in self:
+            self.find(role, fits, self.holds_moments)
+        if role not in self or not self.holds_moments(self[role]):
+            self.find(clock_role, lambda it: fits(it) and it.has("hour", "time"), self.holds_clock_times)
+            self.find(clock_role, fits, lambda header: self.holds_clock_times(header) and self.holds(header, ":"))
+            self.find(role, fits, self.holds_dates)
+            self.find(role, lambda it: clock_role in self and not it.side, self.holds_dates)
+
+    def find_hourly_time(self) -> None:
+        self.find_time("time", "hour", lambda it: it.side != "end" and it.has("time", "date", "hour", "day"))
+        self.find_time("time", "hour", lambda it: it.side != "end")
+        if "time" not in self:
+            for part in ("day", "month", "year"):
+                self.find(part, lambda it, part=part: it.known == {part} and not it.unknown, self.holds_numbers)  # type: ignore[misc]
+
+    @property
+    def has_hourly_time(self) -> bool:
+        return "time" in self or {"year", "month", "day", "hour"} <= self.keys()
+
+    @property
+    def date_header(self) -> str:
+        return self.get("start_time") or self.get("time") or self["day"]
+
+    def holds(self, header: str, pattern: str) -> bool:
+        return _mostly(matches(self.table.sample[header].drop_null(), pattern))
+
+    def holds_numbers(self, header: str) -> bool:
+        return _mostly(~np.isnan(numbers(self.table.sample[header].drop_null())))
+
+    def holds_dates(self, header: str) -> bool:
+        says_so = meaning(header).has("time", "date", "hour", "day") and not meaning(header).has("duration", "id")
+        return (says_so or not self.holds_numbers(header)) and _mostly(~np.isnan(self._wall(header)))
+
+    def holds_moments(self, header: str, finer_than_seconds: int = DAY_SECONDS) -> bool:
+        return self.holds_dates(header) and bool((self._wall(header) % finer_than_seconds > 0).any())
+
+    def holds_clock_times(self, header: str) -> bool:
+        cells = self.table.sample[header].drop_null()
+        return not self.holds_dates(header) and _mostly(~np.isnan(time_of_day(cells)))
+
+    def is_mostly_off_the_hour(self, header: str) -> bool:
+        return _mostly((self._wall(header) + 5) % 900 > 10)
+
+    def zone(self, role: str, otherwise: tzinfo) -> tzinfo:
+        return UTC if role in self and meaning(self[role]).has("utc") else otherwise
+
+    def describe(self) -> str:
+        return ", ".join(f"{role}={header!r}" for role, header in self.items())
+
+
+def _mostly(answers: Flags) -> bool:
+    return len(answers) > 0 and bool(answers.mean() > 0.5)
+
+
+def unknown_layout(table: Table, kind: str, missing: Iterable[str], roles: Iterable[str]) -> InvalidInputError:
+    headers = some_of([repr(header[:60]) for header in table.headers], 40)
+    seen = (
+        f"Its headers are {headers}"
+        if table.has_header
+        else f"It has no header row, so its columns are 1 to {len(table.headers)}"
+    )
+    example = " ".join(f"--column {role}={'HEADER' if table.has_header else 'NUMBER'}" for role in missing)
+    return InvalidInputError(
+        f"{table.name}: cannot find the columns of {kind}. {seen}. Name them, as in {example}. Roles: {', '.join(roles)}"
+    )

@@ -1,0 +1,217 @@
+"""Dates and times in any common spelling, as Unix seconds."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from bikecast.clock import FIRST_YEAR, HOUR_SECONDS, LAST_YEAR
+from bikecast.data.tables.cells import Cells, Flags, Reals, matches, text
+from bikecast.data.tables.table import Table
+from bikecast.errors import InvalidInputError
+
+DateOrder = Literal["dmy", "mdy"]
+
+DAY_SECONDS = 24 * HOUR_SECONDS
+_EPOCH = datetime(1970, 1, 1)
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (FIRST_YEAR, LAST_YEAR + 1))
+_SPREADSHEET_EPOCH_DAYS = 25569
+_MOMENT = (
+    r"(?i)^(?P<date>\d+[-/.] ?\w+[-/.] ?\d+|.*?\d{4}|.*?)\.?"
+    r"(?:(?:[\sT,_]+|\sat\s)(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?|h)?"
+    r"[\s\pZ]*(?:(?P<half>[ap])\.?\s?m\.?)?\s*\(?(?P<zone>z|utc|gmt|[a-z]{1,3}[sde]t)?\)?"
+    r"\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
+)
+_YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
+_PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
+_EVIDENCE: dict[DateOrder, str] = {
+    "dmy": rf"^([A-Za-z]+,? )?{_PAST_TWELVE}[-/.] ?(0?\d|1[012])[-/.]",
+    "mdy": rf"^([A-Za-z]+,? )?(0?\d|1[012])[-/.] ?{_PAST_TWELVE}[-/.]",
+}
+
+
+@dataclass(frozen=True)
+class Times:
+    seconds: Reals
+    """NaN where there is no time within the supported years. A local time that occurs twice is the first."""
+    second_time: Reals
+    """How much later a local time occurs again. Negative where the clocks skip it, and 0 for most."""
+
+
+def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrder | None) -> Times:
+    """`clocks` holds the time of day, where a table has it apart. Times with no offset are in `zone`."""
+    wall, offset = _wall_and_offset(dates, order)
+    if clocks is not None:
+        wall = wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks)
+    wall[~((wall >= _EARLIEST) & (wall < _LATEST))] = np.nan
+    second_time = np.zeros(len(wall))
+    if (local := np.isnan(offset) & ~np.isnan(wall)).any():
+        quarters, distinct = pd.factorize(wall[local].astype(np.int64) // 900)  # clocks change on a quarter hour
+        first, second = np.array([_offsets(quarter * 900, zone) for quarter in distinct.tolist()]).T
+        offset[local], second_time[local] = first[quarters], (first - second)[quarters]
+    return Times(wall - offset, second_time)
+
+
+def time_of_day(cells: Cells) -> Reals:
+    """Seconds since midnight, from 7, 07:03:42, 7:03 PM, 07:00-08:00, or a whole date and time."""
+    coded = text(cells).dictionary_encode()
+    strings = pc.replace_substring_regex(coded.dictionary, r"^\d{4}-\d\d-\d\d[ T]|[.,]0$|\s*-\s*\d\d?(:\d\d)?$", "")
+    seconds = _spelled_out(pc.binary_join_element_wise("1970-01-01", strings, " "), None)[0]
+    return _spread(seconds, coded)
+
+
+def wall_seconds(cells: Cells) -> Reals:
+    """What the cells show, in whichever date order reads them. For telling which columns hold times."""
+    wall = np.fmax(_wall_and_offset(cells, "dmy")[0], _wall_and_offset(cells, "mdy")[0])
+    return np.where((wall >= _EARLIEST) & (wall < _LATEST), wall, np.nan)
+
+
+def settle_date_orders(
+    date_columns: Mapping[Table, str], given: DateOrder | None, otherwise: DateOrder | None = None
+) -> dict[Table, DateOrder | None]:
+    """A table's own dates decide, by a day past the 12th. Failing that the option does, or all the other tables."""
+    shown: dict[Table, DateOrder | None] = dict.fromkeys(date_columns)
+    proofs: dict[DateOrder, str] = {}
+    doubts: dict[Table, str] = {}
+    for table, header in date_columns.items():
+        if not matches(table.sample[header], _YEAR_LAST).any():
+            continue
+        for rows in table.batches([header]):
+            strings = text(rows[header])
+            found = {order: where for order in _EVIDENCE if (where := matches(strings, _EVIDENCE[order])).any()}
+            examples = {order: rows.describe(header, int(where.argmax())) for order, where in found.items()}
+            if len(found) > 1:
+                raise InvalidInputError(
+                    f"{examples['dmy']} has the day first, but {examples['mdy']} has the month first"
+                )
+            if found:
+                proofs |= examples
+                shown[table] = next(iter(found))
+                doubts.pop(table, None)
+                break
+            if table not in doubts and (differs := _depends_on_order(strings)).any():
+                doubts[table] = rows.describe(header, int(differs.argmax()))
+    if given and proofs and given not in proofs:
+        raise InvalidInputError(f"{next(iter(proofs.values()))} contradicts --date-order {given}")
+    fallback = given or (next(iter(proofs)) if len(proofs) == 1 else None if proofs else otherwise)
+    if doubts and not fallback:
+        example = next(iter(doubts.values()))
+        raise InvalidInputError(
+            f"{example} could have the day or the month first; add --date-order dmy or --date-order mdy"
+        )
+    return {table: order or (fallback if table in doubts else None) for table, order in shown.items()}
+
+
+def _depends_on_order(strings: Cells) -> Flags:
+    same = "|".join(rf"0?{number}[-/.] ?0?{number}[-/.]" for number in range(1, 13))
+    return matches(strings, _YEAR_LAST) & ~matches(strings, rf"^([A-Za-z]+,? )?({same})")
+
+
+@lru_cache(2**16)
+def _offsets(wall: int, zone: tzinfo) -> tuple[float, ...]:
+    moments = ((_EPOCH + timedelta(seconds=wall)).replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+    return tuple(wall - moment.timestamp() for moment in moments)
+
+
+def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
+    """What the clock shows, in whole seconds since 1970, and the offset from UTC where one is stated."""
+    if not pa.types.is_timestamp(cells.type):
+        cells = _as_iso(cells)
+    if pa.types.is_timestamp(cells.type):
+        return _seconds(cells), np.full(len(cells), 0.0 if cells.type.tz else np.nan)
+    strings = text(cells)
+    wall, offset = _like_the_first(strings, order), np.full(len(cells), np.nan)
+    if (rest := np.isnan(wall)).any():
+        coded = strings.filter(rest).dictionary_encode()
+        wall[rest], offset[rest] = (_spread(values, coded) for values in _spelled_out(coded.dictionary, order))
+    return wall, offset
+
+
+def _as_iso(cells: Cells) -> Cells:
+    """Timestamps if every cell is ISO 8601 in the manner of the first, which is by far the fastest to read."""
+    first = next(iter(text(cells.slice(0, 20)).drop_null().to_pylist()), "")
+    if re.match(r"\d{4}-\d\d-\d\d", first):
+        with suppress(pa.ArrowException):
+            kind = pa.timestamp("ns", "UTC" if re.search(r":.*[Z+-]", first) else None)
+            pa.scalar(first).cast(kind)
+            return cells.cast(pa.string()).cast(kind)
+    return cells
+
+
+def _seconds(timestamps: Cells) -> Reals:
+    moments = timestamps.to_numpy(zero_copy_only=False).astype("datetime64[s]")
+    return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
+
+
+def _like_the_first(strings: Cells, order: DateOrder | None) -> Reals:
+    """A fast pass for 12/31/2016 23:57. It leaves NaN wherever it is not sure."""
+    first = next(iter(strings.slice(0, 20).drop_null().to_pylist()), "")
+    shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d(\d\d)? \d\d?:\d\d(:\d\d)?", first)
+    if not shape or not order:
+        return np.full(len(strings), np.nan)
+    fields = [*(f"%{letter}" for letter in order[:2]), "%Y" if shape[2] else "%y"]
+    times = pc.strptime(strings, f"{shape[1].join(fields)} %H:%M{':%S' if shape[3] else ''}", "s", error_is_null=True)
+    # strptime takes 31 February for 3 March, and 18 for a year of antiquity.
+    return _seconds(pc.if_else(pc.and_(pc.greater(pc.day(times), 3), pc.greater(pc.year(times), 99)), times, None))
+
+
+def _spelled_out(strings: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
+    compact = r"^(20\d\d)([01]\d)([0-3]\d)T?([012]\d)(\d\d)?(\d\d)?(Z?)$"
+    strings = pc.replace_substring_regex(strings, compact, r"\1-\2-\3 \4:\5:\6\7")
+    strings = pc.replace_substring_regex(strings, r":+(Z?)$", r"\1")
+    parts = pc.extract_regex(strings, _MOMENT)
+
+    def part(name: str) -> Cells:
+        return pc.struct_field(parts, name).fill_null("")
+
+    def number(name: str) -> Reals:
+        return np.array(pc.utf8_lpad(part(name), 1, "0").cast(pa.float64()))
+
+    dates = part("date").dictionary_encode()
+    days = _spread(np.array([_day(spelled, order) for spelled in dates.dictionary.to_pylist()]), dates)
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    hour = np.where(matches(part("half"), ".") & (hour <= 12), hour % 12 + 12 * matches(part("half"), "[pP]"), hour)
+    is_valid = (hour < 24) & (minute < 60) & (second <= 60)
+    wall = np.where(is_valid, days * DAY_SECONDS + hour * HOUR_SECONDS + minute * 60 + second, np.nan)
+    offset = np.where(matches(part("sign"), "-"), -60, 60) * (number("zone_hour") * 60 + number("zone_minute"))
+    offset[~(matches(part("sign"), ".") | matches(part("zone"), "(?i)^(z|utc|gmt)$"))] = np.nan
+
+    if (counted := np.isnan(wall) & matches(strings, r"^(\d{5}|\d{9,10}|\d{12,13})([.,]\d+)?$")).any():
+        count = np.array(pc.replace_substring(strings.filter(counted), ",", ".").cast(pa.float64()))
+        unix = np.floor(np.where(count > 1e11, count / 1000, count))
+        wall[counted] = np.where(count < 1e5, np.round((count - _SPREADSHEET_EPOCH_DAYS) * DAY_SECONDS), unix)
+        offset[counted] = np.where(count < 1e5, np.nan, 0)
+    return wall, offset
+
+
+@lru_cache(2**14)
+def _day(spelled: str, order: DateOrder | None) -> float:
+    """Days since 1970, or NaN."""
+    with suppress(ValueError, OverflowError):
+        if found := re.fullmatch(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)|(20\d\d)(\d\d)(\d\d)", spelled):
+            return (date(*(int(number) for number in found.groups() if number)) - _EPOCH.date()).days
+        if found := re.fullmatch(_YEAR_LAST, spelled):
+            first, second, year = map(int, found.groups())
+            day, month = (first, second) if order == "dmy" else (second, first)
+            if order or day == month:
+                return (date(year + 2000 * (year < 100), month, day) - _EPOCH.date()).days
+        elif re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", spelled) and len(spelled) < 40:
+            # Two defaults show up a date that lacks a part.
+            one, other = (parser.parse(spelled, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
+            if one == other:
+                return (one - _EPOCH).days
+    return np.nan
+
+
+def _spread(values: Reals, coded: Cells) -> Reals:
+    """From one value for each distinct cell to one for each row."""
+    return np.asarray(np.append(values, np.nan)[np.asarray(coded.indices.fill_null(-1))])
