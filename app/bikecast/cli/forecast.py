@@ -2,12 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bikecast.cli.options import HoursOption, StoreOption, parse_hour
+from bikecast.cli.options import HoursOption, StoreOption, open_observations, open_store, parse_hour
 from bikecast.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from bikecast.clock import Clock
+    from bikecast.data.weather import WeatherRow
 
 
 def forecast(
@@ -26,21 +30,25 @@ def forecast(
 ) -> None:
     """Forecast without a server, from the stored version and whatever the service has observed."""
     from bikecast.files import write_atomically, writing
-    from bikecast.live.offline import open_forecaster
     from bikecast.model.demand.export import FORMATS
+    from bikecast.model.demand.forecaster import Forecaster
+    from bikecast.model.demand.model import DemandModel
     from bikecast.model.demand.request import ForecastRequest
-    from bikecast.model.demand.weather import weather_rows
+    from bikecast.store.loading import load
 
     if (export := FORMATS.get(out.suffix.lower() if out else ".csv")) is None:
         raise InvalidInputError(f"cannot write {out}: its name must end in one of {', '.join(FORMATS)}")
-    forecaster = open_forecaster(name, version, store)
-    clock = forecaster.model.system.clock
+    models = open_store(store)
+    if not isinstance(model := load(models.read(name, version)), DemandModel):
+        raise InvalidInputError(f"{name} is a table model; only demand models forecast")
+    clock = model.system.clock
     first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")
-    rows = ()
-    if weather:
-        raise NotImplementedError
-    answer = forecaster.forecast(ForecastRequest(start=clock.time(first), hours=hours, weather=rows))
-    if forecaster.model.weather_columns and (typical := answer.weather.count("typical")):
+    rows = _weather(weather, weather_timezone, clock, first, hours) if weather else ()
+    with open_observations(models) as observations:
+        forecaster = Forecaster(model, observations.of(name))
+        observations.refresh()  # a database that is away is an error here, not a forecast without recent counts
+        answer = forecaster.forecast(ForecastRequest(start=clock.time(first), hours=hours, weather=rows))
+    if model.weather_columns and (typical := answer.weather.count("typical")):
         typer.echo(f"{typical} of {hours} hours have no weather, so they are forecast for typical weather", err=True)
     content = export(answer, forecaster.stations())
     if out is None:
@@ -49,3 +57,13 @@ def forecast(
     with writing(out):
         write_atomically(out, content)
     typer.echo(f"Wrote {hours} hours from {clock.iso(first)} to {out}", err=True)
+
+
+def _weather(path: Path, timezone: str | None, clock: "Clock", first: int, hours: int) -> tuple["WeatherRow", ...]:
+    from bikecast.data.weather_files import read_weather
+    from bikecast.model.demand.weather import HOURS_AFTER, HOURS_BEFORE
+
+    weather = read_weather(path, clock, timezone)
+    if not weather.rows(clock, first, first + hours):
+        raise InvalidInputError(f"{path} has no weather for the {hours} hours from {clock.iso(first)}")
+    return tuple(weather.rows(clock, first - HOURS_BEFORE, first + hours + HOURS_AFTER))

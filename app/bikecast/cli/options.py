@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +12,7 @@ from bikecast.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from bikecast.clock import Clock
+    from bikecast.live.observations import Observations
     from bikecast.store.store import Store
 
 StoreOption = Annotated[
@@ -27,6 +30,15 @@ def parse_hour(text: str, clock: "Clock", option: str) -> int:
         raise InvalidInputError(f"{option}: {text!r} is not a time such as 2025-06-01T07:00") from None
     except InvalidInputError as error:
         raise InvalidInputError(f"{option}: {error}") from None
+
+
+@contextmanager
+def open_observations(store: "Store") -> Iterator["Observations"]:
+    from bikecast.live.observations import Observations
+    from bikecast.settings import Settings
+
+    with closing(Observations(Settings(store=store.path).database)) as observations:
+        yield observations
 
 
 def open_store(path: Path | None) -> "Store":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bikecast.cli.options import SeedOption, StoreOption, open_store, parse_hour
+from bikecast.cli.options import SeedOption, StoreOption, open_observations, open_store, parse_hour
 from bikecast.cli.progress import progress_bar
 from bikecast.errors import InvalidInputError
 
@@ -52,13 +52,16 @@ def _train_demand(
     if observed:
         from bikecast.training.demand.observed import with_observations
 
-        data = with_observations(data, name, store)
+        with open_observations(store) as observations:
+            data = with_observations(data, observations, name)
     if end is not None:
         data = backtest.until(data, end)
     with progress_bar("Training") as progress:
         trained = train(data, name, store, seed, promote, progress=progress, keep_counts=not shareable)
     if scores := trained.scores:
-        typer.echo(f"Day-ahead forecasts of the last {trained.validation_days} days, by a model that had not seen them:")
+        typer.echo(
+            f"Day-ahead forecasts of the last {trained.validation_days} days, by a model that had not seen them:"
+        )
         typer.echo(f"  quantile loss  {scores['wql']:.3f}   weekly mean {scores['weekly_mean_wql']:.3f}")
         typer.echo(f"  error an hour  {scores['mae']:.2f}   weekly mean {scores['weekly_mean_mae']:.2f}")
         typer.echo(f"  {scores['system_outside_80']:.0%} of the system's hours fell outside the 80% interval")

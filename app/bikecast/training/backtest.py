@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bikecast.data.history import DataSet, Floats, History
 from bikecast.data.system import Station
-from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WeatherRow
+from bikecast.data.weather_files import Weather
 from bikecast.model.demand import distribution, outages
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
@@ -75,9 +75,14 @@ def replay(
     forecaster, windows = Forecaster(model, _Feed(history)), []
     for number, origin in enumerate(origins):
         ahead = _padded_to(history, origin, hours)
-        weather = _weather_rows(data, ahead) if with_weather else ()
-        forecast = forecaster.forecast(ForecastRequest(start=clock.time(origin), hours=hours, weather=weather, quantiles=()))
-        mean, dispersion = (values[0].transpose(2, 0, 1) for values in (forecast.frame.means, forecast.frame.dispersions))
+        happened = Weather.of(np.arange(origin, origin + hours), ahead.weather)
+        weather = tuple(happened.rows(clock, origin, origin + hours)) if with_weather else ()
+        forecast = forecaster.forecast(
+            ForecastRequest(start=clock.time(origin), hours=hours, weather=weather, quantiles=())
+        )
+        mean, dispersion = (
+            values[0].transpose(2, 0, 1) for values in (forecast.frame.means, forecast.frame.dispersions)
+        )
         counts, exposure = outages.counts_and_exposure(ahead, model.flow_positions)
         usual = _weekly_mean(history, origin, hours, model.flow_positions)
         own = mean[:, -counts.shape[1] :] * exposure
@@ -106,13 +111,3 @@ def _weekly_mean(history: History, origin: int, hours: int, flows: list[int]) ->
     counts, exposure = (values.reshape(4, 168, *values.shape[1:]).sum(axis=0) for values in (counts, exposure))
     usual: Floats = (counts / np.maximum(exposure, 0.1))[np.arange(hours) % 168]
     return usual
-
-
-def _weather_rows(data: DataSet, ahead: History) -> tuple[WeatherRow, ...]:
-    rows = []
-    for hour, values in enumerate(ahead.weather.tolist(), ahead.first_hour):
-        row = {column: value for column, value in zip(WEATHER_COLUMNS, values, strict=True) if not np.isnan(value)}
-        if "condition" in row:
-            row["condition"] = CONDITIONS[int(row["condition"])]
-        rows.append(WeatherRow(time=data.system.clock.time(hour), **row))  # type: ignore[typeddict-item]
-    return tuple(rows)

@@ -120,7 +120,9 @@ def _with_closures(mean: Tensor, closures: Sequence[Closure], outlook: Outlook, 
         minutes = (np.array(span)[:, None] - start - HOUR_SECONDS * np.arange(hours)) / 60
         begun, ended = np.uint64(1) << minutes.round().clip(0, 60).astype(np.uint64)
         named = closure.stations
-        columns = slice(None) if named is None else np.add(outlook.roster.find(named, "closures.stations"), 1).astype(int)
+        columns = (
+            slice(None) if named is None else np.add(outlook.roster.find(named, "closures.stations"), 1).astype(int)
+        )
         shut[:, columns] |= (ended - begun)[:, None]
     mean = mean * torch.from_numpy(1 - np.bitwise_count(shut).astype(np.float32) / 60)[..., None]
     if series > 1:

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
-from functools import lru_cache
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import orjson
 from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor
@@ -28,7 +28,7 @@ from bikecast.model.demand.roster import Roster, fill_complete_hours, overlay
 from bikecast.model.demand.weather import HOURS_BEFORE, place, weather_table
 
 _CACHED_CELLS = 2_000_000
-_time, _fold = itemgetter("time"), attrgetter("fold")
+_time = itemgetter("time")
 Value = TypeVar("Value")
 
 
@@ -52,8 +52,8 @@ class Forecaster:
         self._outlooks: LRUCache[Hashable, Outlook] = LRUCache(
             _CACHED_CELLS, lambda kept: min(kept.factors.numel() + 50 * len(kept.times) + 5000, _CACHED_CELLS)
         )
+        self._row_hours: LRUCache[Hashable, tuple[int, ...]] = LRUCache(64)
         self._lock = threading.Lock()
-        self._row_hours = lru_cache(64)(self._hours_of)
 
     def stations(self) -> tuple[Station, ...]:
         return self.roster().stations
@@ -132,11 +132,11 @@ class Forecaster:
         return roster
 
     def _hours(self, rows: Sequence[WeatherRow]) -> tuple[int, ...]:
-        times = tuple(map(_time, rows))
-        return self._row_hours(times, bytes(map(_fold, times)))
+        # Keyed by their text: equal datetimes may differ in their fold, and hashing those with an offset is slow.
+        times = list(map(_time, rows))
+        return self._cached(self._row_hours, orjson.dumps(times, default=str), lambda: self._hours_of(times))
 
-    def _hours_of(self, times: tuple[datetime, ...], _folds: bytes) -> tuple[int, ...]:
-        # Datetimes that differ only in their fold are equal, so the cache has to be told.
+    def _hours_of(self, times: Sequence[datetime]) -> tuple[int, ...]:
         return tuple(self._clock.hour(time, f"weather.{row}.time") for row, time in enumerate(times))
 
     @staticmethod

@@ -1,7 +1,5 @@
 """The stored network: expected demand from the calendar and the weather, and the parts that correct it."""
 
-from typing import Optional
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
@@ -38,7 +36,7 @@ class Members(nn.Module):
         self.output = _weights(members, second, outputs, 0.0)
         self.output_bias = _weights(members, 1, outputs, 0.0)
 
-    def hidden(self, calendar: Tensor, weather: Tensor, scales: Optional[list[Tensor]] = None) -> list[Tensor]:
+    def hidden(self, calendar: Tensor, weather: Tensor, scales: list[Tensor] | None = None) -> list[Tensor]:
         """`calendar` (hours x inputs) is shared by a batch of `weather` (batch x hours x inputs)."""
         rows = weather.flatten(0, 1)
         by_hour = (calendar @ self.from_calendar + self.first_bias).repeat(1, weather.size(0), 1)
@@ -82,7 +80,7 @@ class DemandNetwork(nn.Module):
         self.drift, self.spread, self.station_correction = drift, spread, station_correction
 
     def forward(
-        self, calendar: Tensor, weather: Tensor, scales: Optional[list[Tensor]] = None
+        self, calendar: Tensor, weather: Tensor, scales: list[Tensor] | None = None
     ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
         """Log totals (batch x hours x flows), the damping in them (batch x hours), the stations' logits
         (batch x hours x stations x flows), and the hidden layers: the system's two, then the stations' two.

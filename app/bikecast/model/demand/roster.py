@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bikecast.data.history import WHOLE_SYSTEM, History
@@ -26,18 +27,24 @@ def with_announced(known: Sequence[Station], announced: Iterable[Station]) -> tu
             aliases = tuple(name for name in dict.fromkeys((*old.aliases, *names)) if name != old.station_id)
             stated = station.model_dump(exclude_none=True, exclude={"station_id"})
             stations[position] = old.model_copy(update=stated | {"aliases": aliases})
-        index = dict.fromkeys(names, position) | index if any(name not in index for name in names) else index
+        for name in names:
+            index.setdefault(name, position)
     return tuple(stations)
 
 
-def overlay(under: History, over: History, positions: Mapping[str, int], keep_counts: bool = False) -> None:
-    """Writes what `over` knows into `under`, whose stations are found by `positions`."""
+def positions(stations: Sequence[Station]) -> dict[str, int]:
+    """The column of each id and alias in a history of these stations, or of the whole system."""
+    return station_index(stations) if stations else {WHOLE_SYSTEM: 0}
+
+
+def overlay(under: History, over: History, column_of: Mapping[str, int], keep_counts: bool = False) -> None:
+    """Writes what `over` knows into `under`, whose stations are found by `column_of`."""
     over = over.between(under.first_hour, under.end_hour)
     under = under.between(over.first_hour, over.end_hour)
     for array in ("weather", "complete"):
         old, new = getattr(under, array), getattr(over, array)
         np.copyto(old, new, where=~np.isnan(new) & (np.isnan(old) | (not keep_counts) | (array == "complete")))
-    columns = [(column, positions[name]) for column, name in enumerate(over.station_ids) if name in positions]
+    columns = [(column, column_of[name]) for column, name in enumerate(over.station_ids) if name in column_of]
     while columns:  # more than once only if a station was sent under two of its names
         source_by_target = {target: source for source, target in columns}
         columns = [(source, target) for source, target in columns if source_by_target[target] != source]
@@ -48,12 +55,12 @@ def overlay(under: History, over: History, positions: Mapping[str, int], keep_co
         under.shares[:, targets] = np.where(np.isnan(new), old, new)
 
 
-def fill_complete_hours(history: History, opened: Sequence[int] | np.ndarray) -> None:
+def fill_complete_hours(history: History, opened: NDArray[np.int64]) -> None:
     """In an hour that is marked complete, a station that has opened and has no count had no trips."""
     if not (rows := np.flatnonzero(history.complete > 0)).size:
         return
     counted = ~np.isnan(history.counts).all(axis=-1)
-    first_row = np.minimum(np.where(counted.any(axis=0), counted.argmax(axis=0), NEVER), opened - np.int64(history.first_hour))
+    first_row = np.minimum(np.where(counted.any(axis=0), counted.argmax(axis=0), NEVER), opened - history.first_hour)
     hour, station = np.nonzero(~counted[rows] & (rows[:, None] >= first_row))
     cells = rows[hour], station
     history.counts[cells] = 0
@@ -66,7 +73,7 @@ class Roster:
         self.stations = with_announced(facts.stations, announced) if facts.stations else ()
         self.ids = tuple(station.station_id for station in self.stations)
         self.columns = self.ids or (WHOLE_SYSTEM,)
-        self.positions = station_index(self.stations) if self.stations else {WHOLE_SYSTEM: 0}
+        self.positions = positions(self.stations)
         added = self.stations[self.trained :]
         self.opened = np.append(facts.opened, np.full(len(added), NEVER))
         self.quiet_since = np.append(facts.quiet_since, np.full(len(added), NEVER))

@@ -10,7 +10,9 @@ from torch import Tensor
 Progress = Callable[[float], None]
 
 
-def descend(groups: Sequence[dict[str, Any]], steps: int, loss: Callable[[], Tensor], progress: Progress) -> Iterator[int]:
+def descend(
+    groups: Sequence[dict[str, Any]], steps: int, loss: Callable[[], Tensor], progress: Progress
+) -> Iterator[int]:
     """Yields after each step. The rate of each group of parameters warms up briefly, then falls to nothing."""
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
     rates = [group["lr"] for group in optimiser.param_groups]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bikecast.data.history import FLOWS, DataSet
+from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.demand.model import DemandModel
@@ -15,7 +16,6 @@ from bikecast.model.demand.network import LAYERS, DemandNetwork, Members
 from bikecast.model.demand.recent import RECENT_HOURS
 from bikecast.model.demand.stored import Facts
 from bikecast.model.demand.weather import CHANNELS, HOURS_BEFORE, padded
-from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.model.scaling import SCALING_FILE
 from bikecast.training.demand.descent import Progress, part_of
 from bikecast.training.demand.examples import MEMBERS, Examples, examples

@@ -1,3 +1,5 @@
 VALUES = {}
+
+
 def K(name, default):
     return VALUES.get(name, default)

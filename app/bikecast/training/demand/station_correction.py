@@ -37,7 +37,9 @@ def fit_station_correction(examples: Examples, fit: StationFit, effort: float, p
 
 def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progress) -> list[Tensor]:
     """Station-hours as seen from random origins: their ratios, context, counts and expected counts."""
-    chosen = torch.multinomial((examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS))
+    chosen = torch.multinomial(
+        (examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS)
+    )
     counts, levels = examples.counts[:, chosen], fit.levels[:, chosen]
     shape = fit.held_out_logits(examples, chosen).exp() * examples.exposure[:, chosen]
     (slot, week_hour), length = slots(examples.hours), len(counts)

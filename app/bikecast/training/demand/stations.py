@@ -33,7 +33,9 @@ class StationFit:
     def held_out_logits(self, examples: Examples, stations: Tensor) -> Tensor:
         """hours x `stations` x flows."""
         shape = examples.counts.shape[1:]
-        weights, bias = (p.unflatten(-1, shape)[:, :, stations] for p in (self.network.output, self.network.output_bias))
+        weights, bias = (
+            p.unflatten(-1, shape)[:, :, stations] for p in (self.network.output, self.network.output_bias)
+        )
         logits = torch.empty(len(self.second), len(stations), shape[1])
         for member in range(MEMBERS):
             rows = examples.held_out_by == member
@@ -59,7 +61,9 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
     def loss() -> Tensor:
         rows = next(draws)
         weather = examples.weather[rows]
-        second = network.hidden(examples.calendar[rows], (weather + K("sblur", 0.3) * torch.randn_like(weather))[None])[1]
+        second = network.hidden(examples.calendar[rows], (weather + K("sblur", 0.3) * torch.randn_like(weather))[None])[
+            1
+        ]
         logits = torch.baddbmm(network.output_bias, second, network.output)
         offered, seen = (exposure[rows] * levels[week[rows]].exp()).flatten(1), counts[rows].flatten(1)
         each_flow = torch.eye(flows).repeat(size, 1)
@@ -71,7 +75,10 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
     shared = [network.from_calendar, network.from_weather, network.second]
     others = [network.first_bias, network.second_bias, network.output, network.output_bias]
     rate = K("slr", 0.015)
-    groups = [{"params": shared, "lr": rate, "weight_decay": K("swd", 0.1)}, {"params": others, "lr": rate, "eps": 1e-12}]
+    groups = [
+        {"params": shared, "lr": rate, "weight_decay": K("swd", 0.1)},
+        {"params": others, "lr": rate, "eps": 1e-12},
+    ]
     for _ in descend(groups, steps, loss, progress):
         pass
 

@@ -10,8 +10,8 @@ from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.model.demand.network import Members
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import MEMBERS, Examples
-from bikecast.training.report.findings import Losses
 from bikecast.training.demand.knobs import K
+from bikecast.training.report.findings import Losses
 
 # What one unit of each damping input is taken to cost before any data is seen, in log trips.
 _PRIOR_DAMPING = {"cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
@@ -33,7 +33,7 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     totals, known = examples.counts.sum(1), coverage > 0
     length, flows = totals.shape
     inputs, damping = examples.weather.size(1), examples.damping_inputs
-    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, K("widths", (48, 32)), flows)
+    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, K("widths", (32, 16)), flows)
     usual = float((totals.sum() / coverage.sum()).log())
     with torch.no_grad():
         network.output_bias.fill_(usual)
@@ -58,10 +58,10 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damped(second).detach())
         dispersion = (log_dispersion[0] + log_dispersion[1] * size + log_dispersion[2] * wet).clamp(-6, 1)
         losses = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion)
-        if cap := K("cap", 0):
+        if cap := K("cap", 0.6):
             ideal = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
-            losses = ideal + 2 * cap * ((1 + (losses - ideal).clamp(min=0) / cap).sqrt() - 1)
-        return (losses * known[rows] * (size * K("vol", 0.0)).exp()).mean(-1)
+            losses = 2 * cap * ((1 + (losses - ideal).clamp(min=0) / cap).sqrt() - 1)
+        return (losses * known[rows] * (size * K("vol", 0.4)).exp()).mean(-1)
 
     def loss() -> Tensor:
         rows = usable[torch.randint(len(usable), (K("batch", 192),))]
@@ -69,13 +69,13 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         steps = knots.diff()
         wander = ((steps - steps.mean()) ** 2).sum() + (steps.mean() / K("trend", 1.0)) ** 2
         fit = (row_losses(rows, K("blur", 0.15)) * learned).sum() / learned.sum()
-        return fit + K("wander", 3000.0) * wander / len(usable)
+        return fit + K("wander", 1500.0) * wander / len(usable)
 
     steps = max(int(K("steps", 1500) * effort), 100)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
     others = [network.first_bias, network.second_bias, network.output_bias, knots, log_dispersion]
     rate = K("lr", 0.015)
-    decay = K("wd", 0.1) * (8760 / len(usable)) ** K("wdp", 0.5)
+    decay = K("wd", 0.4) * (8760 / len(usable)) ** K("wdp", 0.5)
     groups = [{"params": weights, "lr": rate, "weight_decay": decay}, {"params": others, "lr": rate}]
     watched = usable[torch.randperm(len(usable))[:2000]]
     watched_learned, curve = examples.learned_by(watched), []

@@ -12,7 +12,6 @@ from bikecast.model.demand.recent import believable
 from bikecast.model.demand.spread import LONGEST_LEAD, Spread
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import Examples
-from bikecast.training.demand.knobs import K
 from bikecast.training.demand.system import SystemFit
 
 # Mostly the day ahead, which is what dispatch plans by.
@@ -45,7 +44,10 @@ class _Replay:
         expected = self.expected[rows] * self.level[rows.start].exp()
         total, expected = believable(self.counts[rows], expected).sum(1), expected.sum(1)
         factor, news = model.whiten(self.features[rows], drift.surprise(total, expected), expected)
-        target, origin = torch.arange(len(news))[:, None].expand(-1, len(LEADS)), torch.arange(len(news))[:, None] - LEADS
+        target, origin = (
+            torch.arange(len(news))[:, None].expand(-1, len(LEADS)),
+            torch.arange(len(news))[:, None] - LEADS,
+        )
         usable = (origin >= len(news) // 3) & (expected > 0)[:, None]
         target, origin = target[usable], origin[usable]
         correction = (factor * news).cumsum(1)[target, origin]
@@ -57,29 +59,11 @@ def fit_system_correction(
     examples: Examples, fit: SystemFit, coverage: Tensor, effort: float, progress: Progress
 ) -> tuple[Drift, Spread]:
     replay, model = _Replay(examples, fit, coverage), Drift()
-    with torch.no_grad():
-        if (table := K("dev", None)) is not None:
-            model.log_deviation.copy_(table); model.log_noise.copy_(K("noise", None))
-    if hook := K("hook", None):
-        hook(replay)
-    priors = [parameter.detach().clone() for parameter in model.parameters()]
-    weeks = float(coverage.any(1).sum()) / 168
-
-    def loss() -> Tensor:
-        forecasts = replay.forecasts(model, int(replay.ends[torch.randint(len(replay.ends), ())]))
-        counts = replay.counts[forecasts.hour, 0]
-        strayed = sum(((now - prior) ** 2).sum() for now, prior in zip(model.parameters(), priors, strict=True))
-        error = ((forecasts.mean - counts).abs().sum() + 1) / (counts.sum() + 1)
-        return error.log() + K("dprior", 0.1) / weeks * strayed
-
-    groups = [{"params": list(model.parameters()), "lr": K("dlr", 0.08)}]
-    for _ in descend(groups, int(K("dsteps", 0) * effort), loss, lambda done: progress(0.7 * done)):
-        pass
     model.requires_grad_(False)
     ends = replay.ends.flip(0)[:: DRIFT_HOURS // 2][: max(int(26 * effort), 2)]
     windows = [vars(replay.forecasts(model, int(end))).values() for end in ends]
     forecasts = _Forecasts(*map(torch.cat, zip(*windows, strict=True)))
-    return model, _fit_spread(examples, fit, coverage, forecasts, effort, lambda done: progress(0.7 + 0.3 * done))
+    return model, _fit_spread(examples, fit, coverage, forecasts, effort, progress)
 
 
 def _fit_spread(

@@ -100,7 +100,9 @@ def train(
     return Trained(version, scores, len(origins), promoted, findings.all_warnings())
 
 
-_LOSES = "On the held-out days it scores worse than the weekly mean: a quantile loss of {wql} against {weekly_mean_wql}."
+_LOSES = (
+    "On the held-out days it scores worse than the weekly mean: a quantile loss of {wql} against {weekly_mean_wql}."
+)
 
 
 def _validation_origins(data: DataSet) -> range:
