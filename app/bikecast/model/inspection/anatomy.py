@@ -21,6 +21,8 @@ class Layer:
     labels: Sequence[str]
     slopes: NDArray[Any]
     """See `slopes`."""
+    swings: NDArray[Any]
+    """See `swings`."""
     bypass: NDArray[Any] | float = 0.0
     """neurons x inputs: the slope against an input that reaches a neuron past the layers before it."""
 
@@ -34,6 +36,11 @@ def slopes(values: NDArray[Any], sums: NDArray[Any]) -> NDArray[Any]:
     """For each column, the least-squares slope of a neuron's value against what it is given."""
     sums = sums - sums.mean(axis=0)
     return np.asarray((values * sums).mean(axis=0) / (sums.var(axis=0) + 1e-9))
+
+
+def swings(values: NDArray[Any]) -> NDArray[Any]:
+    """For each column, a neuron's deviation as a share of its mean, up to 1. Near 0, it only acts as a bias."""
+    return np.asarray(np.minimum(values.std(axis=0) / (np.abs(values.mean(axis=0)) + 1e-9), 1))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Ranked(TypedDict):
     importance: Annotated[float, Field(description="The mean size of its contribution, before `scale_neurons`.")]
     correlation: Annotated[float, Field(description="Of its activation with the first output, over the request.")]
     blame: NotRequired[Annotated[float, Field(description="The share of the squared miss that `best_scale` removes.")]]
-    best_scale: NotRequired[Annotated[float, Field(description="The further factor, 0 to 2, that would miss least.")]]
+    best_scale: NotRequired[Annotated[float, Field(description="The further factor that would miss least.")]]
 
 
 class Dissection(TypedDict):

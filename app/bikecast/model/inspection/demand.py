@@ -17,7 +17,7 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.network import LAYERS
 from bikecast.model.demand.trace import output_weights, side_by_side, trace
-from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes
+from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
 from bikecast.model.inspection.dissection import Miss, check_actual, check_size, dissect
 from bikecast.model.inspection.labels import label_neurons
 from bikecast.model.inspection.requests import DemandActivationsRequest
@@ -83,8 +83,15 @@ def _survey(model: DemandModel) -> list[Layer]:
         bypass[neuron, source] = slopes(second[:, neuron], inputs[:, source] - inputs[:, source].mean())
         labels[neuron] = f"fewer trips from {model.weather_inputs[system.plain + gate].replace('_', ' ')}"
     return [
-        Layer(LAYERS[0], into_first, biases[0], label_neurons(first, facets), _slopes(first, inputs, into_first)),
-        Layer(LAYERS[1], into_second, biases[1], labels, second_slopes, bypass),
+        Layer(
+            LAYERS[0],
+            into_first,
+            biases[0],
+            label_neurons(first, facets),
+            _slopes(first, inputs, into_first),
+            swings(first),
+        ),
+        Layer(LAYERS[1], into_second, biases[1], labels, second_slopes, swings(second), bypass),
     ]
 
 

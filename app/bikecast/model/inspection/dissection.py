@@ -29,17 +29,18 @@ class Miss:
     def errors(self, change: NDArray[Any]) -> NDArray[Any]:
         return np.nan_to_num(self.predict(change) - self.actual)
 
-    def blame(self, contributions: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def blame(self, contributions: NDArray[Any], swings: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each neuron alone: the share of the squared miss that scaling it can remove, and that scale.
 
-        The scale stays between silent and doubled, or a negligible neuron of just the right shape would get the blame.
+        A neuron is scaled no further than it usually swings. Otherwise the blame would go to one that is always on,
+        or to a negligible one of just the right shape.
         """
-        more = np.zeros((len(contributions), 1, 1))
+        more, reach = np.zeros((len(contributions), 1, 1)), swings[:, None, None]
         for _ in range(_BLAME_STEPS):  # Gauss-Newton, which for a linear output is exact at once
             errors = self.errors(more * contributions)
             slope = (self.errors((more + _NUDGE) * contributions) - errors) / _NUDGE
             step = (errors * slope).sum((1, 2), keepdims=True) / ((slope**2).sum((1, 2), keepdims=True) + 1e-12)
-            more = np.clip(more - step, -1, 1)
+            more = np.clip(more - step, -reach, reach)
         before = (self.errors(np.zeros_like(self.actual)) ** 2).sum()
         removed = np.maximum(before - (self.errors(more * contributions) ** 2).sum((1, 2)), 0) / (before + 1e-12)
         return removed, 1 + more[:, 0, 0] * (removed > 0)
@@ -78,7 +79,7 @@ def dissect(
         "correlation": _standardised(output[:, 0]) @ _standardised(values) / len(values),
     }
     if miss:
-        figures["blame"], figures["best_scale"] = miss.blame(contributions)
+        figures["blame"], figures["best_scale"] = miss.blame(contributions, last.swings)
     order = np.lexsort((-figures["importance"], -figures.get("blame", figures["importance"])))
     kept = {name: np.arange(layer.shape[1]) for name, layer in layers.items()}
     if top:

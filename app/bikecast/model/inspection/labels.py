@@ -13,6 +13,7 @@ _LEAST_SHARE = 0.15  # of a neuron's variance that a facet must explain to be na
 _LEAST_EFFECT = 0.4  # in the neuron's standard deviations, for "damped by" and "raised by"
 _LEAST_ROWS = 5
 _MOST_RUNS = 3
+_MOSTLY_ON = -1.0  # a neuron skewed beyond this sits near its top, and is best told by where it dips
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Facet:
             runs = [[level] for run in runs for level in run]
         strongest = sorted(sorted(runs, key=lambda run: -strength[run].sum())[:_MOST_RUNS])
         told = [self.words[run[0]] + (f" to {self.words[run[-1]]}" if len(run) > 1 else "") for run in strongest]
-        return self.phrase.replace("{}", " or ".join(told) + (" and others" if len(runs) > _MOST_RUNS else ""))
+        return "mainly " * (len(runs) > _MOST_RUNS) + self.phrase.replace("{}", " or ".join(told))
 
 
 def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
@@ -51,6 +52,8 @@ def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
     deviations = values.std(axis=0)
     constant = deviations < 1e-5
     standard = ((values - values.mean(axis=0)) / np.where(constant, np.inf, deviations)).astype(np.float32)
+    dips = (standard * standard * standard).mean(axis=0) < _MOSTLY_ON
+    standard[:, dips] *= -1
     members = [(np.arange(len(facet.words))[:, None] == facet.levels).astype(np.float32) for facet in facets]
     within = np.ones_like(standard)
     unused = np.ones((len(facets), values.shape[1]), bool)
@@ -69,7 +72,8 @@ def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
     labels = []
     for neuron, found in enumerate(conditions):
         others = [(facets[index], effects[index][:, neuron]) for index in np.flatnonzero(unused[:, neuron])]
-        clauses = [", ".join(words for _, words in sorted(found)), _modifier(others)]
+        where = ", ".join(words for _, words in sorted(found))
+        clauses = [f"on except for {where}" if where and dips[neuron] else where, _modifier(others, dips[neuron])]
         labels.append("constant" if constant[neuron] else "; ".join(filter(None, clauses)) or "no clear pattern")
     return labels
 
@@ -90,11 +94,13 @@ def _effects(
     return effects, np.array(shares)
 
 
-def _modifier(effects: Sequence[tuple[Facet, NDArray[Any]]]) -> str:
+def _modifier(effects: Sequence[tuple[Facet, NDArray[Any]]], inverted: bool) -> str:
     if not effects:
         return ""
     facet, effect = max(effects, key=lambda pair: np.abs(pair[1]).max())
     peak = effect[np.abs(effect).argmax()]
     if abs(peak) < _LEAST_EFFECT:
         return ""
-    return f"{'raised' if peak > 0 else 'damped'} by {facet.describe(effect / peak >= 0.7, effect / peak)}"
+    return (
+        f"{'raised' if (peak > 0) != inverted else 'damped'} by {facet.describe(effect / peak >= 0.7, effect / peak)}"
+    )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
-from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes
+from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
 from bikecast.model.inspection.dissection import Miss, check_actual, check_size, dissect, plain
 from bikecast.model.inspection.labels import Facet, label_neurons
 from bikecast.model.inspection.requests import TableActivationsRequest, check_values
@@ -23,7 +23,11 @@ def survey(model: TableModel, inputs: Floats, sample: NDArray[Any], facets: Sequ
     """What inspection needs to know of the training rows, which a version does not keep. `facets` sort the `sample`."""
     layers = model.trace(inputs[sample])[0]
     found = [
-        {"labels": label_neurons(values, facets), "slopes": slopes(values, feeding @ weights.T).tolist()}
+        {
+            "labels": label_neurons(values, facets),
+            "slopes": slopes(values, feeding @ weights.T).tolist(),
+            "swings": swings(values).tolist(),
+        }
         for values, feeding, (weights, _) in zip(layers, [inputs[sample], *layers], model.weights(), strict=False)
     ]
     return {"mean_inputs": inputs.mean(axis=0, dtype=float).tolist(), "layers": found}
@@ -32,7 +36,7 @@ def survey(model: TableModel, inputs: Floats, sample: NDArray[Any], facets: Sequ
 def anatomy(model: TableModel) -> Anatomy:
     *hidden, (weights, bias) = model.weights()
     layers = [
-        Layer(name, *parameters, found["labels"], np.array(found["slopes"]))
+        Layer(name, *parameters, found["labels"], np.array(found["slopes"]), np.array(found["swings"]))
         for name, parameters, found in zip(model.widths, hidden, model.manifest["survey"]["layers"], strict=True)
     ]
     return Anatomy(model.columns.input_names, layers, model.target.output_names, weights.T, bias)

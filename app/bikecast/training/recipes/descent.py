@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from bikecast.model.table.network import TableNetwork, propagate
 from bikecast.training.recipes.recipe import Recipe
@@ -46,10 +47,16 @@ class Descent:
     def outputs(self, inputs: Tensor) -> Tensor:
         return propagate(inputs, self._weights, self._biases, self._activation)[-1]
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> float:
+    def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """Each row's absolute error, or for classes its cross-entropy."""
+        outputs = self.outputs(inputs)
         if self._classifies:
-            return float(torch.nn.functional.cross_entropy(outputs.sigmoid() if self._squashes else outputs, targets))
-        return float(torch.nn.functional.mse_loss(outputs, targets))
+            return cross_entropy(outputs.sigmoid() if self._squashes else outputs, targets, reduction="none")
+        return (outputs - targets).abs()[:, 0]
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> float:
+        errors = self.errors(inputs, targets)
+        return float((errors if self._classifies else errors.square()).mean())
 
     def run_epoch(self) -> None:
         inputs, targets = self._inputs, self._targets

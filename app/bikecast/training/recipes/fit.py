@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bikecast.errors import InvalidInputError
@@ -59,7 +60,7 @@ class Trainer:
                     parameters = descent.parameters.clone()
                 if epoch in (1, kept, epochs) or epoch % math.ceil(epochs / _CURVE_POINTS) == 0:
                     steps.append(epoch)
-                    curves.append([descent.loss(descent.outputs(rows), wanted) for rows, wanted in (training, test)])
+                    curves.append([descent.loss(*training), descent.loss(*test)])
                     self._check(sum(curves[-1]))
             last_outputs = descent.outputs(test[0])
             descent.parameters.copy_(parameters)
@@ -68,27 +69,30 @@ class Trainer:
         return Fit(descent.network(), kept, losses, last_outputs)
 
     def _chosen_epoch(self, rows: Rows) -> int:
-        """By the mean absolute error (for classes, the loss) on training rows that are set aside, smoothed."""
-        size = len(rows[0])
-        if size < self._folds:
-            raise InvalidInputError(f"{size} training rows are too few for {self._folds} folds")
-        # A single fold is the last rows, which stand to the others as the test rows do to the training rows.
-        folds = torch.arange(size).tensor_split(self._folds if self._folds > 1 else _PARTS)[-self._folds :]
-        errors = np.zeros(self._plan.epochs)
-        for fold in folds:
-            training, (inputs, targets) = _apart(rows, fold)
-            descent = Descent(self._recipe, *training, self._generator)
-            for epoch in range(len(errors)):
-                self._run_epoch(descent)
-                outputs = descent.outputs(inputs)
-                if self._recipe.target.classes or self._folds == 1:
-                    errors[epoch] += descent.loss(outputs, targets)
-                else:
-                    errors[epoch] += float((outputs - targets).abs().mean())
-                self._check(errors[epoch])
-        best = int(smoothed(errors, _SMOOTHING_EPOCHS).argmin()) + 1
-        # With the last rows back in, the same number of steps takes fewer epochs.
-        return math.ceil(best * (1 - 1 / _PARTS)) if self._folds == 1 and self._plan.batch_size != "all" else best
+        """By the smoothed error on training rows that are set aside: each fold in turn, or one random fifth."""
+        size, parts = len(rows[0]), self._folds if self._folds > 1 else _PARTS
+        if size < parts:
+            raise InvalidInputError(f"{size} training rows are too few for {parts} folds")
+        folds = torch.randperm(size, generator=self._generator).tensor_split(parts)[: self._folds]
+        means, deviations = np.mean([self._validated(*_apart(rows, fold)) for fold in folds], axis=0)
+        errors = smoothed(means, _SMOOTHING_EPOCHS)
+        best = int(errors.argmin())
+        if self._folds > 1:
+            return best + 1
+        # One fold cannot tell apart epochs within a standard error of the best, and the earliest has overfitted least.
+        earliest = int((errors <= errors[best] + deviations[best] / math.sqrt(len(folds[0]))).argmax()) + 1
+        # With the fifth back in, the same number of steps takes fewer epochs.
+        return earliest if self._plan.batch_size == "all" else math.ceil(earliest * (1 - 1 / _PARTS))
+
+    def _validated(self, training: Rows, validation: Rows) -> NDArray[np.float64]:
+        """For each epoch, the mean and the deviation of the validation rows' errors."""
+        descent, found = Descent(self._recipe, *training, self._generator), []
+        for _ in range(self._plan.epochs):
+            self._run_epoch(descent)
+            errors = descent.errors(*validation).numpy()
+            self._check(float(errors.max()))
+            found.append((errors.mean(dtype=float), errors.std(dtype=float)))
+        return np.array(found).T
 
     def _run_epoch(self, descent: Descent) -> None:
         descent.run_epoch()
