@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -46,9 +47,20 @@ def test_an_install_from_git_has_the_command_and_the_starters(tmp_path):
     assert sorted(path.name for path in (tmp_path / "bikecast/starters").iterdir()) == STARTERS
 
 
-def test_every_dependency_has_a_tested_version_within_its_range():
+def test_every_dependency_direct_or_not_has_a_tested_version_within_its_range():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     pins = [line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines() if "==" in line]
     tested = {canonicalize_name(name): version for name, version in pins}
-    for wanted in map(Requirement, project["dependencies"] + project["optional-dependencies"]["test"]):
-        assert tested[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+    waiting, seen = [*map(Requirement, project["dependencies"] + project["optional-dependencies"]["test"])], set()
+    while waiting:
+        wanted = waiting.pop()
+        name = canonicalize_name(wanted.name)
+        if wanted in seen or name == "setuptools":  # a new environment comes with its own
+            continue
+        seen.add(wanted)
+        assert tested[name] in wanted.specifier, wanted
+        if name == "torch" and "+cpu" not in metadata.version(name):
+            continue  # what a CUDA build needs depends on the machine
+        for need in map(Requirement, metadata.requires(name) or ()):
+            if not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in ("", *wanted.extras)):
+                waiting.append(need)
