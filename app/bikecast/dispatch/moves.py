@@ -28,44 +28,41 @@ class Move(NamedTuple):
 def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None) -> list[Move]:
     """The moves, best first.
 
-    A flow cannot price the drive itself, so moves that do not pay for it are dropped, and the next round offers their
-    bikes elsewhere. It also looks further afield for places whose neighbours had nothing left.
+    A flow cannot price the drive itself, so that is spread over the load that would pay best for it. Moves that then do
+    not pay are dropped. The next round tops up those that stay, offers the rest of the bikes elsewhere, and looks
+    further afield for places whose neighbours had nothing left.
     """
     moves: list[Move] = []
     dropped: set[Pair] = set()
     given, taken = np.zeros((2, len(margins.losses)), np.int64)
     for _ in range(_ROUNDS):
-        left = margins.after(given, taken)
-        sources, destinations = _promising_pairs(left, roads, costs, dropped)
-        carrying = costs.per_bike + costs.per_bike_km * roads.km(sources, destinations)
-        bikes = _flow(left, sources, destinations, carrying, None if budget is None else budget - int(given.sum()))
-        if not (used := np.flatnonzero(bikes)).size:
+        left, loads = margins.after(given, taken), Counter({move[:2]: move.bikes for move in moves})
+        pairs, carrying = _offers(left, roads, costs, list(loads), dropped)
+        bikes = _flow(left, *pairs.T, carrying, None if budget is None else budget - int(given.sum()))
+        if not bikes.any():
             break
-        loads = Counter({move[:2]: move.bikes for move in moves})
-        loads.update(
-            dict(
-                zip(
-                    zip(sources[used].tolist(), destinations[used].tolist(), strict=True),
-                    bikes[used].tolist(),
-                    strict=True,
-                )
-            )
-        )
+        for (source, destination), load in zip(pairs[bikes > 0].tolist(), bikes[bikes > 0].tolist(), strict=True):
+            loads[source, destination] += load
         moves, given, taken = _best_first(loads, margins, roads, costs)
         dropped |= loads.keys() - {move[:2] for move in moves}
     return moves
 
 
-def _promising_pairs(margins: Margins, roads: Roads, costs: Costs, dropped: set[Pair]) -> tuple[Integers, Integers]:
-    """Near pairs of places between which some load would pay for the drive."""
-    losses, gains = margins.losses + costs.per_bike, margins.gains
-    sources, destinations = roads.near_pairs(losses[:, 0], gains[:, 0])
-    km = roads.km(sources, destinations)
-    profits = gains.astype(np.float32)[destinations] - losses.astype(np.float32)[sources]
-    profits -= costs.per_bike_km * km[:, None].astype(np.float32)
-    pays = np.maximum(profits, 0).sum(axis=1) > costs.per_move + costs.per_km * km
-    pays &= ~np.isin(sources * len(losses) + destinations, [a * len(losses) + b for a, b in dropped])
-    return sources[pays], destinations[pays]
+def _offers(
+    margins: Margins, roads: Roads, costs: Costs, driven: list[Pair], dropped: set[Pair]
+) -> tuple[Integers, Values]:
+    """Near pairs of places between which some load would pay, and the cost of each bike. `driven` ones are paid for."""
+    losses, gains = margins.losses.astype(np.float32), margins.gains.astype(np.float32)
+    near = np.stack(roads.near_pairs(losses[:, 0] + costs.per_bike, gains[:, 0]), axis=1)
+    code = np.array([len(losses), 1])
+    known = np.array([*driven, *dropped], np.int64).reshape(-1, 2)
+    pairs = np.vstack([known[: len(driven)], near[~np.isin(near @ code, known @ code)]])
+    km = roads.km(*pairs.T)
+    carrying, drive = costs.per_bike + costs.per_bike_km * km, costs.per_move + costs.per_km * km
+    drive[: len(driven)] = 0
+    profits = np.maximum(gains[pairs[:, 1]] - losses[pairs[:, 0]] - carrying[:, None].astype(np.float32), 0)
+    pays = profits.sum(axis=1) > drive
+    return pairs[pays], carrying[pays] + drive[pays] / np.count_nonzero(profits[pays], axis=1)
 
 
 def _flow(

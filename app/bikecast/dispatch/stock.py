@@ -67,10 +67,12 @@ def from_list(rows: Sequence[StationStock], known: Sequence[Station]) -> Stock:
             message = f"station {row.station_id!r} is already given as stations[{first_rows[column]}]"
             raise InvalidInputError(message, f"stations[{number}].station_id")
         stock.columns[row.station_id] = column
-        capacity = known[column].capacity if row.capacity is None else row.capacity
+        capacity, filled = row.capacity, row.bikes + row.unusable_bikes
+        if capacity is None and (recorded := known[column].capacity) is not None:
+            capacity = max(recorded, filled)  # docks may have been added since
         if capacity is None:
             stock.skipped.append(Skipped(row.station_id, "no_docks", "no capacity was given, and the model knows none"))
-        elif (filled := row.bikes + row.unusable_bikes) > capacity:
+        elif filled > capacity:
             message = f"station {row.station_id!r} holds {filled} bikes, usable or not, in a capacity of {capacity}"
             raise InvalidInputError(message, f"stations[{number}].bikes")
         else:
