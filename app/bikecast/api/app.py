@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
+from bikecast.api import dashboard
 from bikecast.api.access import Access
 from bikecast.api.gate import Gate
 from bikecast.api.logs import RequestLog
@@ -74,6 +75,7 @@ def create_app(settings: Settings, host: str) -> ASGIApp:
     app.state.service = service
     app.include_router(models.listing)
     app.include_router(operations.router)
+    dashboard.mount(app)
     documents: TTLCache[tuple[str, ...], dict[str, Any]] = TTLCache(1, EXAMPLES_SECONDS)
 
     @cached(documents, key=lambda: tuple(service.registry.current))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, forecast, models, serve, train
+from bikecast.cli import backtest, demo, forecast, models, serve, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app.command()(train.train)
 app.command()(backtest.backtest)
 app.command()(forecast.forecast)
 app.command()(serve.serve)
+app.command()(demo.demo)
 app.add_typer(models.app, name="models")
 
 

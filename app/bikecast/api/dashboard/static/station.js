@@ -1,0 +1,46 @@
+// The chosen station's stock, and its chances of being empty or full in each hour.
+
+import { button, byId, fill, html } from "./dom.js";
+import { hour, percent, stationName } from "./format.js";
+import { due, risk, RISK_WORDS } from "./risk.js";
+import { state, update, watch } from "./state.js";
+
+function details(station, advice) {
+  const { bikes, usable_docks, target, safe_range, act_by, chance_empty, chance_full } = station;
+  const fact = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
+  const chance = (time, column) => {
+    const [empty, full] = [chance_empty[column], chance_full[column]];
+    return html(
+      "i",
+      {
+        class: empty >= full ? "empty" : "full",
+        style: { "--heat": percent(Math.max(empty, full)) },
+        title: `After the hour from ${hour(time)}: empty ${percent(empty)}, full ${percent(full)}`,
+      },
+      column % Math.ceil(advice.times.length / 13) === 0 && time.slice(11, 13),
+    );
+  };
+  return [
+    html(
+      "div",
+      { class: "bar" },
+      html("h3", {}, stationName(station)),
+      html("span", { class: `swatch ${risk(station)}` }, RISK_WORDS[risk(station)]),
+      button("Whole system", () => update({ station: null }), { class: "link" }),
+    ),
+    html(
+      "dl",
+      {},
+      fact("Bikes", `${bikes} of ${usable_docks}`),
+      fact("Target", target),
+      fact("Safe range", safe_range?.join(" to ") ?? "none"),
+      fact("Act by", act_by ? due(act_by, advice) : "no need"),
+    ),
+    html("div", { class: "chances" }, html("span", { class: "note" }, "Chance empty or full"), advice.times.map(chance)),
+  ];
+}
+
+watch(["advice", "station"], () => {
+  const station = state.advice?.stations.find((advised) => advised.model_station_id === state.station);
+  fill(byId("station-stock"), station && details(station, state.advice));
+});

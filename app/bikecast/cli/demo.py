@@ -1,0 +1,91 @@
+"""`bikecast demo`."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from bikecast.cli.options import SeedOption
+from bikecast.cli.progress import progress_bar
+from bikecast.errors import UnavailableError
+
+NAME = "demo"
+HOST, USUAL_PORT = "127.0.0.1", 8000
+DAYS_BEHIND, DAYS_AHEAD = 120, 60
+_EFFORT = 0.5
+
+
+def demo(
+    stations: Annotated[int, typer.Option(min=2, max=3000, help="The size of the town.")] = 48,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help=f"Default: {USUAL_PORT}, or any free one if that is taken.")
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the dashboard.")] = True,
+    seed: SeedOption = 0,
+) -> None:
+    """Simulate a town, train on it and open the dashboard. All of it is synthetic, and nothing is kept."""
+    port = _first_free([port] if port else [USUAL_PORT, 0])
+    # The user's own settings would send synthetic counts to a real database.
+    for variable in [name for name in os.environ if name.upper().startswith("BIKECAST_")]:
+        del os.environ[variable]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is removed
+    with TemporaryDirectory(prefix="bikecast-demo-") as folder:
+        _run(Path(folder), stations, port, browser, seed)
+
+
+def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> None:
+    typer.echo(f"Simulating {DAYS_BEHIND} days of a synthetic town with {stations} stations.")
+    import torch
+
+    from bikecast.api import server
+    from bikecast.cli.demo_operator import Operator
+    from bikecast.data.simulation import SYSTEM, simulate
+    from bikecast.settings import Settings
+    from bikecast.store.store import Store
+    from bikecast.training.backtest import until
+    from bikecast.training.demand.train import train
+
+    torch.set_num_threads(1)
+    now = SYSTEM.clock.current_hour()
+    town = simulate(stations, DAYS_BEHIND + DAYS_AHEAD, seed, end=now + 24 * DAYS_AHEAD).data
+    with progress_bar("Training") as progress:
+        train(until(town, now), NAME, Store(folder), seed, effort=_EFFORT, progress=progress)
+
+    operator, address = Operator(town, now, seed), f"http://{HOST}:{port}/"
+
+    def accompany() -> None:
+        _wait_until_served(port)
+        typer.echo(f"The dashboard of the synthetic town is at {address} (Ctrl+C stops it and removes the town).")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        operator.keep_reporting(f"{address}v1/models/{NAME}/observations")
+
+    with operator.feed(HOST) as feed:
+        os.environ["BIKECAST_GBFS_FEEDS"] = f"{NAME}={feed}"
+        os.environ["no_proxy"] = HOST  # a proxy could not reach the feed
+        threading.Thread(target=accompany, daemon=True).start()
+        server.serve(Settings(store=folder), HOST, port, workers=1)
+
+
+def _first_free(ports: list[int]) -> int:
+    for port in ports:
+        with suppress(OSError), socket.create_server((HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise UnavailableError(f"cannot listen on {HOST}:{ports[0]}; choose another --port")
+
+
+def _wait_until_served(port: int) -> None:
+    """The server listens only once it has loaded the model."""
+    while True:
+        with suppress(OSError), socket.create_connection((HOST, port)):
+            return
+        time.sleep(0.1)
