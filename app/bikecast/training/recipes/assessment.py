@@ -27,33 +27,26 @@ def held_out(recipe: Recipe, rows: Examples, model: TableModel) -> HeldOut:
     return replace(found, low=low, high=high)
 
 
-def scores(recipe: Recipe, rows: Examples, found: HeldOut, last_epoch: NDArray[Any]) -> dict[str, float]:
+def scores(recipe: Recipe, rows: Examples, model: TableModel, last_epoch: NDArray[Any]) -> dict[str, float]:
     """By their names in the manifest. The model's own error is first, and the baseline's second."""
-    usual = rows.training.targets.mean(axis=0)
-    if found.classes:
-        guesses = {"": found.predicted, "baseline_": usual.argmax(), "last_epoch_": last_epoch.argmax(1)}
-        figures = {f"{whose}error_rate": (guess != found.actual).mean() for whose, guess in guesses.items()}
-    else:
-        baseline = rows.test.table.numbers(recipe.report.baseline) if recipe.report.baseline else usual[0]
-        guesses = {"": found.predicted, "baseline_": baseline, "last_epoch_": rows.target.expected(last_epoch)[:, 0]}
-        figures = {f"{whose}mae": np.abs(guess - found.actual).mean() for whose, guess in guesses.items()}
-        figures["rmse"] = np.sqrt(((found.predicted - found.actual) ** 2).mean())
-    wanted = (name for name in figures if recipe.training.keep != "last" or not name.startswith("last_epoch_"))
-    return {name: float(f"{figures[name]:.5g}") for name in wanted}
-
-
-def worded(recipe: Recipe, figures: dict[str, float]) -> dict[str, float]:
-    baseline = recipe.report.baseline or "the training mean"
-    words = {
-        "mae": "Mean absolute error",
-        "baseline_mae": f"Error of guessing {baseline}",
-        "last_epoch_mae": "Error at the last epoch",
-        "rmse": "Root mean squared error",
-        "error_rate": "Share wrong",
-        "baseline_error_rate": "Share wrong by guessing the commonest class",
-        "last_epoch_error_rate": "Share wrong at the last epoch",
+    target, training, test = rows.target, rows.training, rows.test
+    usual = training.targets.mean(axis=0, keepdims=True)
+    guesses = {
+        "": (target.expected(model.outputs(test.inputs)), test),
+        "baseline_": (test.table.numbers(recipe.report.baseline)[:, None] if recipe.report.baseline else usual, test),
+        "training_": (target.expected(model.outputs(training.inputs)), training),
     }
-    return {words[name]: figure for name, figure in figures.items()}
+    if recipe.training.keep != "last":
+        guesses["last_epoch_"] = target.expected(last_epoch), test
+    figures = {}
+    for whose, (guess, part) in guesses.items():
+        if target.classes:
+            figures[f"{whose}error_rate"] = (guess.argmax(1) != part.targets.argmax(1)).mean()
+        else:
+            figures[f"{whose}mae"] = np.abs(guess - part.targets).mean()
+    if not target.classes:
+        figures["rmse"] = np.sqrt(((guesses[""][0] - test.targets) ** 2).mean())
+    return {name: float(f"{figure:.5g}") for name, figure in figures.items()}
 
 
 def _names(table: Table, columns: tuple[str, ...]) -> list[str]:

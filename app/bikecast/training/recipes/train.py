@@ -37,8 +37,8 @@ class TrainedRecipe:
         return self.findings.all_warnings()
 
     def summary(self) -> str:
-        scores, width = self.findings.scores, max(map(len, self.findings.scores))
-        lines = (f"  {name:<{width}}  {score:,.4g}" for name, score in scores.items())
+        scores = self.findings.worded_scores()
+        lines = (f"  {name:<{max(map(len, scores))}}  {score}" for name, score in scores.items())
         return "\n".join([f"On {len(self.findings.held_out.actual):,} rows that it had not learned from:", *lines])
 
 
@@ -72,7 +72,7 @@ def train_recipe(
     manifest["survey"] = survey(model, rows.training.inputs, sample, words)
 
     held_out = assessment.held_out(plan, rows, model)
-    scores = assessment.scores(plan, rows, held_out, fit.last_epoch_test_outputs.numpy() * factor + offset)
+    scores = assessment.scores(plan, rows, model, fit.last_epoch_test_outputs.numpy() * factor + offset)
     own, baseline, *_ = scores.values()
     losing = [f"A plain guess does better on the test rows: its error is {baseline:.3g}, and the model's {own:.3g}."]
     shape = [len(rows.columns.input_names), *plan.network.hidden, len(rows.target.output_names)]
@@ -86,7 +86,7 @@ def train_recipe(
         **({"Credit": plan.credit} if plan.credit else {}),
     }
     warnings = [*losing * (own > baseline), *rows.warnings]
-    findings = Findings(name, facts, assessment.worded(plan, scores), fit.losses, held_out, warnings)
+    findings = Findings(name, facts, scores, fit.losses, held_out, warnings, plan.report.baseline or Findings.baseline)
     version = store.add(
         name, files | ({REPORT_FILE: render(findings)} if keep_report else {}), manifest | {"scores": scores}
     )

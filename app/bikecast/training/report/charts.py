@@ -21,7 +21,8 @@ def losses(curves: Losses) -> Figure:
     lines = [("training rows", curves.training, _BLUE), ("held-out rows", curves.held_out, _ORANGE)]
     data = [_line(name, np.array(values), colour) | {"x": steps} for name, values, colour in lines]
     positive = min(*curves.training, *curves.held_out) > 0
-    layout = _layout({"title": {"text": curves.unit}}, {"title": {"text": "loss"}, "type": "log" if positive else "-"})
+    scale = {"type": "log", "minorloglabels": "complete"} if positive else {}
+    layout = _layout({"title": {"text": curves.unit}}, {"title": {"text": "loss"}, **scale})
     if curves.kept is not None:
         label = {"text": "kept", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
         layout["shapes"] = [_span("line", curves.kept, curves.kept) | {"line": {"dash": "dot"}, "label": label}]

@@ -11,6 +11,31 @@ from numpy.typing import NDArray
 RISE_LIMIT = 1.2
 GAP_LIMIT = 4.0
 
+_SCORE_WORDS = {
+    "mae": "Mean absolute error",
+    "weekly_mean_mae": "Error of the weekly mean",
+    "baseline_mae": "Error of guessing {baseline}",
+    "last_epoch_mae": "Error at the last epoch",
+    "training_mae": "Error on its training rows",
+    "rmse": "Root mean squared error",
+    "wql": "Quantile loss",
+    "weekly_mean_wql": "Quantile loss of the weekly mean",
+    "system_wql": "Quantile loss of the system's total",
+}
+_SHARE_WORDS = {
+    "gain": "Gain over the weekly mean",
+    "outside_80": "Outside the 80% interval",
+    "system_outside_80": "System's total outside its interval",
+    "error_rate": "Wrong",
+    "baseline_error_rate": "Wrong by guessing the commonest class",
+    "last_epoch_error_rate": "Wrong at the last epoch",
+    "training_error_rate": "Wrong on its training rows",
+}
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
 
 def smoothed(values: Sequence[float] | NDArray[Any], window: int) -> NDArray[np.float64]:
     """The centred moving average over an odd `window`."""
@@ -44,8 +69,8 @@ class Losses:
             )
         if held_out[kept] > GAP_LIMIT * training[kept] > 0 and held_out[kept] > held_out[0] / 10:
             return (
-                f"This model overfits. Its loss on held-out rows is {held_out[kept] / training[kept]:,.1f} times that on"
-                " the training rows: what it learned does not carry over. It needs more data or more telling inputs."
+                f"This model overfits. Its loss on held-out rows is {held_out[kept] / training[kept]:,.1f} times that"
+                " on the training rows: what it learned does not carry over. It needs more data or better inputs."
             )
         return None
 
@@ -76,10 +101,21 @@ class Findings:
     facts: Mapping[str, str]
     """Shown under the title, such as {"Data": "2011-01-01 to 2012-12-31", "Seed": "0"}."""
     scores: Mapping[str, float]
-    """By the name that the reader sees."""
+    """By their names in the manifest."""
     losses: Losses
     held_out: HeldOut
     warnings: Sequence[str] = field(default_factory=tuple)
+    baseline: str = "the training mean"
+    """The guess that `baseline_mae` is the error of."""
+
+    def worded_scores(self) -> dict[str, str]:
+        words = _SCORE_WORDS | _SHARE_WORDS
+        return {
+            words.get(name, name).format(baseline=self.baseline): f"{score:.1%}"
+            if name in _SHARE_WORDS
+            else figure(score)
+            for name, score in self.scores.items()
+        }
 
     def all_warnings(self) -> list[str]:
         overfitting = self.losses.overfitting()

@@ -1,14 +1,14 @@
 """The report as one HTML file that opens anywhere, with no network."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from bikecast.training.report import charts
-from bikecast.training.report.findings import Findings, HeldOut
+from bikecast.training.report.findings import Findings, HeldOut, figure
 
 REPORT_FILE = "report.html"
 _WORST_DAYS = 5
@@ -29,7 +29,7 @@ def render(findings: Findings) -> bytes:
     worst = worst_days(held_out)
     wrong = np.flatnonzero(held_out.actual != held_out.predicted) if held_out.classes else np.array([], int)
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
-    templates.filters["figure"] = _figure
+    templates.filters["figure"] = figure
     page = templates.get_template("page.html").render(
         findings=findings,
         held_out=held_out,
@@ -64,7 +64,3 @@ def coverage(held_out: HeldOut) -> dict[str, float] | None:
         return None
     below, above = (held_out.actual < held_out.low)[known].mean(), (held_out.actual > held_out.high)[known].mean()
     return {"below": below, "inside": 1 - below - above, "above": above}
-
-
-def _figure(value: Any) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
