@@ -30,14 +30,19 @@ class Postgres:
         self._port = free_port()
         self._run("initdb", "--no-sync", "--auth=trust", "--username=bikecast", "--encoding=UTF8", "--locale=C")
 
-    def new_database(self):
-        name = f"test_{uuid.uuid4().hex}"
+    def new_database(self, name=None):
+        name = name or f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
 
+    @property
+    def socket(self):
+        """The URL query that reaches it without the network."""
+        return f"host={self._folder}&port={self._port}"
+
     def start(self):
-        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c fsync=off -k {self._folder}"
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def stop(self):

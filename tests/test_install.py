@@ -55,7 +55,7 @@ def test_every_dependency_direct_or_not_has_a_tested_version_within_its_range():
     while waiting:
         wanted = waiting.pop()
         name = canonicalize_name(wanted.name)
-        if wanted in seen or name == "setuptools":  # a new environment comes with its own
+        if wanted in seen:
             continue
         seen.add(wanted)
         assert tested[name] in wanted.specifier, wanted

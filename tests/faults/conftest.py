@@ -16,5 +16,5 @@ def store(tmp_path):
 @pytest.fixture
 def hours(town):
     """The times of the simulated town's last day, oldest first."""
-    data = getattr(town, "data", town)
+    data = town.data
     return [data.system.clock.iso(hour) for hour in range(data.history.end_hour - 24, data.history.end_hour)]

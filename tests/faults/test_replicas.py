@@ -1,13 +1,23 @@
+from pathlib import Path
+
 import pytest
+import yaml
 
 from tests.postgres import PASSWORD
 from tests.servers import eventually, problem, serving
 
+DATABASE = "BIKECAST_DATABASE_URL"
+
 
 @pytest.fixture(scope="module")
 def replicas(trained_store, postgres):
-    database = {"BIKECAST_DATABASE_URL": postgres.new_database()}
-    with serving(trained_store, database) as one, serving(trained_store, database) as other:
+    """One connects over the network, and the other through a socket as the compose file's replicas do."""
+    replica = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())["services"]["replica"]
+    by_socket = replica["environment"][DATABASE].replace("host=/run/postgresql", postgres.socket)
+    with (
+        serving(trained_store, {DATABASE: postgres.new_database("bikecast")}) as one,
+        serving(trained_store, {DATABASE: by_socket}) as other,
+    ):
         yield one, other
 
 
@@ -46,8 +56,8 @@ def test_without_the_database_forecasts_go_on_writes_get_503_and_all_recovers(
     known = forecast(one)
     eventually(lambda: forecast(other) == known)
     with getattr(postgres, fault)():
-        assert "database is unavailable" in problem(observe(other, 30), 503)["detail"]
         for server in replicas:
+            assert "database is unavailable" in problem(observe(server, 30), 503)["detail"]
             assert forecast(server) == known
             assert server.post("/v1/models/town/forecast", json={"hours": 5}).is_success
             assert server.get("/health/ready").is_success
