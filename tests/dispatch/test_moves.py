@@ -79,7 +79,6 @@ def test_with_a_price_on_each_drive_the_plan_is_close_to_the_best(costs, part, b
     towns = [Town(seed, 4, 5) for seed in range(40)]
     best = np.array([town.best_gain(costs, budget) for town in towns])
     ours = np.array([town.gain_of(plan(town.margins, town.roads, costs, budget), costs) for town in towns])
-    print(ours.sum() / best.sum(), (best - ours).max(), (best - ours < 0.01).mean())
     assert ours.min() >= 0
     assert ours.sum() > part * best.sum()
 
@@ -105,7 +104,6 @@ def test_a_city_whose_stations_see_only_some_partners_loses_little_to_a_linear_p
     bounds = [(0, None)] * len(pairs) + [(0, 1)] * (len(giver) + len(taker))
     best = -linprog(cost, A_eq=balance, b_eq=np.zeros(2 * size), bounds=bounds).fun
     ours = town.gain_of(plan(town.margins, town.roads, BY_THE_BIKE), BY_THE_BIKE)
-    print(ours / best)
     assert 0.98 * best < ours < best + 0.01
 
 

@@ -75,6 +75,8 @@ class Feed:
         allowed = min(gbfs.read_header(documents[_STATUS]).get("ttl", 0), 3600) + self._patience.late
         if snapshot.updated and (age := time.time() - snapshot.updated.timestamp()) > allowed:
             raise UnavailableError(f"is stale: its {_STATUS} was last updated {age / 60:,.0f} minutes ago")
+        if not snapshot.reports:
+            raise UnavailableError("lists no stations")
         if all(is_silent(report, snapshot.updated) for report in snapshot.reports):
             raise UnavailableError("is stale: no station has reported for a day")
         return snapshot

@@ -1,0 +1,92 @@
+"""Advice and share sampling in a real server with two workers, and the client in docs/."""
+
+import re
+import time
+from contextlib import closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from bikecast.data.simulation import SYSTEM
+from bikecast.live.gbfs_shares import SAMPLE_SECONDS
+from bikecast.live.observations import Observations
+from tests.dispatch.asking import assert_moves_fit
+from tests.gbfs_feed import GbfsFeed
+from tests.servers import eventually, fake_server, metric, problem, serving
+
+ROUTE, KEY = "/v1/models/town/rebalance", "a-key-for-the-dispatch-tests"
+
+
+@pytest.fixture(scope="module")
+def site(trained_store, tmp_path_factory):
+    """What the feed was asked, and the shares stored, are noted before any test sends a request."""
+    feed, began = GbfsFeed({"101": (0, 20), "102": (20, 0), "103": (0, 15), "104": (15, 0)}), time.time()
+    database = f"sqlite:///{tmp_path_factory.mktemp('site')}/observations.sqlite"
+    with fake_server(feed) as feed.url, closing(Observations(database)) as observations:
+        env = {"BIKECAST_GBFS_FEEDS": f"town={feed.url}/gbfs.json?key=secret", "BIKECAST_DATABASE_URL": database}
+        with serving(trained_store, env | {"BIKECAST_API_KEY": KEY}, ["--workers", "2"]) as server:
+            server.headers["Authorization"] = f"Bearer {KEY}"
+            hour = SYSTEM.clock.hour_at(began)
+            eventually(lambda: server.log().count("startup complete") == 2, 120)
+            eventually(lambda: len(observations.finished("town", hour, hour + 2)[1].shares), 120)
+            time.sleep(1)  # in which a second sampler would show itself
+            yield SimpleNamespace(
+                server=server,
+                feed=feed,
+                samples=feed.asked["station_status"],
+                seconds=time.time() - began,
+                stored=observations.finished("town", hour, hour + 2)[1],
+            )
+
+
+def test_two_workers_sample_the_feed_once_and_store_its_shares(site):
+    assert 1 <= site.samples <= 1 + site.seconds // SAMPLE_SECONDS
+    shares = dict(zip(site.stored.station_ids, site.stored.shares[0].tolist(), strict=True))
+    assert shares == {"101": [0, 1], "102": [1, 0], "103": [0, 1], "104": [1, 0]}
+
+
+def test_a_request_without_stock_takes_it_from_the_feed(site):
+    advice = site.server.post(ROUTE, json={}).raise_for_status().json()
+    assert {s["station_id"]: s["bikes"] for s in advice["stations"]} == {
+        f"gbfs-{name}": bikes for name, (bikes, _) in site.feed.stations.items()
+    }
+    assert time.time() - datetime.fromisoformat(advice["stock_as_of"]).timestamp() < 120
+    assert advice["moves"]
+    assert_moves_fit(advice)
+
+
+def test_a_stale_feed_is_a_503_while_posted_stock_still_works(site):
+    site.feed.age = 7200
+    assert "stale" in problem(site.server.post(ROUTE, json={}), 503)["detail"]
+    assert site.server.post(ROUTE, json={"stations": [{"station_id": "101", "bikes": 1}]}).is_success
+    assert metric(site.server, "bikecast_provider_failures_total", provider="gbfs") >= 1
+    assert "secret" not in site.server.log()
+    site.feed.age = 0
+    eventually(lambda: site.server.post(ROUTE, json={}).is_success, 60)
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "cause"),
+    [
+        ("city", {}, "whole system only"),
+        ("town", {"feed": "gbfs.json"}, "feed"),
+        ("town", {"stations": [{"station_id": "101", "bikes": -1}]}, "bikes"),
+        ("town", {"stations": [{"station_id": "x", "bikes": 1}]}, "no station matches"),
+    ],
+)
+def test_bad_requests_are_422(site, model, body, cause):
+    assert cause in problem(site.server.post(f"/v1/models/{model}/rebalance", json=body), 422)["detail"]
+
+
+def test_the_client_in_the_docs_posts_counts_and_gets_advice(site, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
+    code, names = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {}
+    monkeypatch.setenv("BIKECAST_API_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    exec(code.replace(":8000", f":{site.server.port}").replace('"demo"', '"town"'), names)
+    with closing(names["bikecast"].http), pytest.raises(RuntimeError, match="no station matches"):
+        names["bikecast"].advice({"x": (1, 2)})
+    assert datetime.fromisoformat(names["advice"]["observed_until"]) == names["last_hour"] + timedelta(hours=1)
+    assert re.match(r"\d+ bikes from 10[24] to 10[13] by 20", capsys.readouterr().out)
