@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import webbrowser
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -60,16 +60,17 @@ def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> No
     with progress_bar("Training") as progress:
         train(until(town, now), NAME, Store(folder), seed, effort=_EFFORT, progress=progress)
 
-    operator, address = Operator(town, now, seed), f"http://{HOST}:{port}/"
+    operator, address, terminal = Operator(town, now, seed), f"http://{HOST}:{port}/", sys.stdout
 
     def accompany() -> None:
         _wait_until_served(port)
-        typer.echo(f"The dashboard of the synthetic town is at {address} (Ctrl+C stops it and removes the town).")
+        typer.echo(f"The synthetic town's dashboard is at {address} (Ctrl+C stops it and removes the town).", terminal)
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         operator.keep_reporting(f"{address}v1/models/{NAME}/observations")
 
-    with operator.feed(HOST) as feed:
+    # The log of requests would bury the address.
+    with operator.feed(HOST) as feed, Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
         os.environ["BIKECAST_GBFS_FEEDS"] = f"{NAME}={feed}"
         os.environ["no_proxy"] = HOST  # a proxy could not reach the feed
         threading.Thread(target=accompany, daemon=True).start()

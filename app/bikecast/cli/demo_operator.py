@@ -16,7 +16,7 @@ from bikecast.data.history import FLOWS, SHARES, DataSet
 from bikecast.data.weather import WEATHER_COLUMNS
 
 _REPORT_SECONDS = 30
-_HOURS_OF_DRIFT = 24
+_HOURS_OF_DRIFT = 8
 
 
 class Operator:
@@ -25,10 +25,10 @@ class Operator:
     def __init__(self, town: DataSet, first_hour: int, seed: int) -> None:
         self._town, self._clock, self._unreported = town, town.system.clock, first_hour
         self._docks = np.array([station.capacity for station in town.stations])
-        self._bikes_at_first = np.random.default_rng(seed).integers(0, self._docks + 1)
+        self._bikes_at_first = (self._docks * np.random.default_rng(seed).beta(2, 2, len(self._docks))).astype(int)
 
     def station_status(self, now: float) -> dict[str, Any]:
-        """An uneven stock, after a day of the town's trips with no van about."""
+        """An uneven stock, after a shift of the town's trips with no van about."""
         hour, bikes = self._clock.hour_at(now), self._bikes_at_first
         trips = self._town.history.between(hour - _HOURS_OF_DRIFT, hour + 1).counts
         gains = trips[..., FLOWS.index("arrivals")] - trips[..., FLOWS.index("departures")]

@@ -4,7 +4,7 @@ import { routes } from "./api.js";
 import { button, byId, choice, fill, html } from "./dom.js";
 import { age, counted, dateAndHour, hour, number, stationName, sum } from "./format.js";
 import { Empty, Panel } from "./panel.js";
-import { due, failures, risk, RISK_WORDS } from "./risk.js";
+import { atRisk, due, failures, risk, RISK_WORDS } from "./risk.js";
 import { state, update, watch } from "./state.js";
 import { readStock } from "./stock.js";
 import { currentHour, weatherRows } from "./weather.js";
@@ -42,8 +42,8 @@ function showHeadlines() {
   const overMoves = (name) => () => sum(advice.moves.map((move) => move[name]));
   fill(
     byId("headlines"),
-    headline("empty", "Running empty", () => having("empty"), ofAll),
-    headline("full", "Filling up", () => having("full"), ofAll),
+    headline("empty", `Empty within ${state.adviceHours} h`, () => having("empty"), ofAll),
+    headline("full", `Full within ${state.adviceHours} h`, () => having("full"), ofAll),
     headline("van", "Bikes to move", overMoves("bikes"), () => `in ${counted(advice.moves.length, "move")}`),
     headline("saved", "Failed trips avoided", () => Math.round(overMoves("failures_avoided")()), () => `of ${number(Math.round(sum(advice.stations.map(failures))))} expected`),
   );
@@ -68,8 +68,6 @@ function showList() {
   };
   const when = (time) => html("span", { class: due(time, advice) === "now" ? "warning" : "" }, due(time, advice));
   const line = (marked, ...cells) => html("tr", { class: marked ? "chosen" : "" }, cells.map((cell) => html("td", {}, cell)));
-  const urgent = advice.stations.filter((station) => station.act_by);
-  urgent.sort((one, other) => Date.parse(one.act_by) - Date.parse(other.act_by) || failures(other) - failures(one));
   const lists = {
     moves: {
       label: "Moves",
@@ -83,7 +81,7 @@ function showList() {
       label: "At risk",
       headings: ["Bikes", "Station", "Risk", "Act by", "Target", "Fails"],
       none: "No station is expected to fail a trip.",
-      items: urgent,
+      items: atRisk(advice),
       line: (at, row) =>
         line(isChosen(at.station_id), html("b", {}, at.bikes), link(at.station_id, row), RISK_WORDS[risk(at)], when(at.act_by), at.target, failures(at).toFixed(1)),
     },

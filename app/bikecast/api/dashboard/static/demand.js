@@ -6,6 +6,7 @@ import { state, update, watch } from "./state.js";
 import { triesWeather, weatherControls, weatherRows } from "./weather.js";
 
 const FEWEST_PAST_HOURS = 24;
+const OLD_COUNTS_HOURS = 3;
 const STATUSES = {
   new: "This station is new, so its forecast leans on its neighbours.",
   quiet: "This station has had no trips of late.",
@@ -42,7 +43,9 @@ export async function study(api, scale_neurons) {
   const shown = tried || plain;
   const { mean, quantiles } = series(shown)[flow];
   const before = tried && series(plain)[flow].mean;
-  const anyCounts = counts[flow].some((count) => count !== null);
+  const hasAny = (answer) => answer[flow].some((count) => count !== null);
+  const anyCounts = hasAny(counts);
+  const latest = anyCounts ? counts : await api.get("counts", { station, hours });
   const axis = anyCounts ? counts.times : times;
   return {
     plain,
@@ -64,7 +67,7 @@ export async function study(api, scale_neurons) {
       band: [quantiles["0.1"], quantiles["0.9"]],
     },
     why: (column) => why(explained.flows[flow], column, times[column]),
-    notes: [STATUSES[series(shown).status], weatherNote(shown.forecast), ...countsNote(shown.forecast)],
+    notes: [STATUSES[series(shown).status], weatherNote(shown.forecast), countsNote(shown.forecast), !anyCounts && hasAny(latest) && jump(latest)],
   };
 }
 
@@ -84,9 +87,9 @@ function weatherNote({ weather, typical_inputs }) {
 }
 
 function countsNote({ observed_until: until, times }) {
-  if (!until) return ["No counts from before these hours."];
-  const said = `Counts up to ${format.dateAndHour(until)}.`;
-  if (Date.parse(times[0]) - Date.parse(until) <= 3 * format.HOUR_MS) return [said];
-  const start = format.localTime(Date.parse(until) - state.hours * format.HOUR_MS, state.model.timezone).slice(0, 16);
-  return [html("span", { class: "warning" }, said), button("Go there", () => update({ start }), { class: "link" })];
+  if (!until) return "No counts from before these hours.";
+  const isOld = Date.parse(times[0]) - Date.parse(until) > OLD_COUNTS_HOURS * format.HOUR_MS;
+  return html("span", { class: isOld ? "warning" : "" }, `Counts up to ${format.dateAndHour(until)}.`);
 }
+
+const jump = ({ times }) => button("Show the latest counts", () => update({ start: times[0].slice(0, 16) }), { class: "link" });

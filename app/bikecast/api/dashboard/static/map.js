@@ -2,12 +2,13 @@
 
 import { byId, fill, svg } from "./dom.js";
 import { counted, stationName } from "./format.js";
-import { risk, RISK_WORDS } from "./risk.js";
+import { isAlarming, risk, RISK_WORDS } from "./risk.js";
 import { state, update, watch } from "./state.js";
 import { Viewport } from "./viewport.js";
 
 const MOST_ARROWS = 30;
 const LEGIBLE_RADIUS = 9;
+const NUDGES = 4;
 const SCALE_KM = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100];
 
 const map = byId("map");
@@ -33,12 +34,13 @@ function draw() {
   }
   const frame = viewport.project(placed);
   const radius = Math.max(2.5, Math.min(13, frame.spacing / 4.6));
+  if (radius >= LEGIBLE_RADIUS) separate(placed.filter(frame.shows), 2 * radius + 2);
   const byStockId = new Map(placed.map((place) => [place.advice?.station_id, place]));
   const moves = (state.advice?.moves ?? []).map((move) => ({ ...move, ends: [byStockId.get(move.from), byStockId.get(move.to)] }));
   const isChosen = (move) => move.ends.some((end) => end?.id === state.station);
   const drawn = moves.filter((move, rank) => move.ends.every(Boolean) && (rank < MOST_ARROWS * viewport.zoom || isChosen(move)));
-  const inView = placed.filter(({ x, y }) => Math.abs(x - frame.width / 2) < frame.width && Math.abs(y - frame.height / 2) < frame.height);
-  const urgency = (place) => Number(Boolean(place.advice?.act_by));
+  const inView = placed.filter(frame.shows);
+  const urgency = (place) => Number(isAlarming(place.advice));
   const chosen = placed.find((place) => place.id === state.station);
   const unplaced = all.length - placed.filter((place) => !place.astray).length;
   const emphasis = (move) => (isChosen(move) ? "chosen" : moves.some(isChosen) ? "faint" : "");
@@ -56,6 +58,21 @@ function draw() {
   fill(byId("map-note"), notes.filter(Boolean).join(" · "));
 }
 
+/** Nudges neighbours apart, so that each one's number can be read. */
+function separate(places, gap) {
+  for (let round = 0; round < NUDGES; round++) {
+    places.forEach((one, position) => {
+      for (const other of places.slice(position + 1)) {
+        const overlap = gap - Math.hypot(other.x - one.x, other.y - one.y);
+        if (overlap <= 0) continue;
+        const heading = Math.atan2(other.y - one.y, other.x - one.x);
+        const [east, south] = [(Math.cos(heading) * overlap) / 2, (Math.sin(heading) * overlap) / 2];
+        [one.x, one.y, other.x, other.y] = [one.x - east, one.y - south, other.x + east, other.y + south];
+      }
+    });
+  }
+}
+
 function grid({ width, height, pxPerKm }, anchor) {
   const km = SCALE_KM.find((length) => length * pxPerKm >= 45) ?? SCALE_KM.at(-1);
   const side = km * pxPerKm;
@@ -68,7 +85,7 @@ function grid({ width, height, pxPerKm }, anchor) {
 }
 
 function marker({ id, name, x, y, advice, risk }, usual) {
-  const radius = advice?.act_by ? usual : 0.8 * usual;
+  const radius = isAlarming(advice) ? usual : 0.85 * usual;
   const onclick = () => update({ station: id === state.station ? null : id });
   const stock = advice ? `, ${counted(advice.bikes, "bike")} in ${counted(advice.usable_docks, "dock")}` : "";
   return svg(

@@ -8,6 +8,7 @@ import { signed } from "./format.js";
 import { isSilenced, same } from "./neurons.js";
 import { Panel } from "./panel.js";
 import { state, update, watch } from "./state.js";
+import { triesWeather } from "./weather.js";
 
 const MOST_WEIGHTS = 6;
 
@@ -42,7 +43,7 @@ function show(answer) {
       "div",
       { class: "bar" },
       button(silent ? "Restore" : "Silence", toggle, { class: "primary", "data-key": "silence" }),
-      html("p", {}, study.figure && total(study.figure)),
+      html("p", {}, study.figure && total(study.figure), triesWeather() && " in the what-if weather"),
     ),
   );
   const { first, names, ticks, tickPhase, mean, before, name, levels } = study.chart;

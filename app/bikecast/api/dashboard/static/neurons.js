@@ -8,9 +8,11 @@ import { state, update, watch } from "./state.js";
 
 const ROWS_A_PAGE = 16;
 const MOST_HEADINGS = 12;
+const ALIKE = 0.985;
 
 const panel = new Panel(byId("neurons"));
 let pages = 1;
+let folded = true;
 let described = { subject: null, neurons: [] };
 
 export const same = (one, other) => one.layer === other?.layer && one.neuron === other?.neuron;
@@ -38,32 +40,51 @@ async function ranked(signal) {
   return weighed.sort((one, other) => other.importance - one.importance);
 }
 
+/** A network has many near copies of a neuron. Each kind is shown once, or the first rows would all look the same. */
+function fold(neurons, layer) {
+  const kinds = [];
+  for (const entry of neurons) {
+    const which = { layer, neuron: entry.neuron };
+    const values = activity(isSilenced(which) ? state.study.plain : state.study.shown, layer, entry.neuron);
+    const length = Math.hypot(...values) || 1;
+    const shape = values.map((value) => value / length);
+    const kind = kinds.find((first) => sum(first.shape.map((value, column) => value * shape[column])) > ALIKE);
+    if (kind && !isSilenced(which) && !same(which, state.neuron)) kind.alike += 1;
+    else kinds.push({ ...entry, shape, alike: 0 });
+  }
+  return kinds;
+}
+
 function show(neurons) {
   if (!neurons || !state.study) return;
   const { headings, shown } = state.study;
   const [layer, every] = [layerName(), Math.ceil(headings.length / MOST_HEADINGS)];
-  const listed = neurons.slice(0, pages * ROWS_A_PAGE);
-  const more = () => {
-    pages += 1;
-    show(neurons);
-  };
+  const foldable = neurons.length > ROWS_A_PAGE;
+  const rows = foldable && folded ? fold(neurons, layer) : neurons;
+  const listed = rows.slice(0, pages * ROWS_A_PAGE);
+  const link = (label, change) =>
+    button(label, () => {
+      change();
+      show(neurons);
+    }, { class: "link" });
   choice(byId("layer"), shown.layers.map(({ name }) => [name, name]), layer, (name) => update({ layer: name }));
   byId("heat-map").style.setProperty("--columns", headings.length);
   fill(
     byId("heat-map"),
     html("div", { class: "heat-row headings" }, html("span"), headings.map((heading, column) => html("i", {}, column % every === 0 && heading))),
-    listed.map(({ neuron, label }) => row({ layer, neuron }, label)),
+    listed.map(({ neuron, label, alike }) => row({ layer, neuron }, label, alike)),
   );
   fill(
     byId("heat-foot"),
     html("span", { class: "note" }, `${listed.length} of ${neurons.length} neurons, those that matter most first`),
-    listed.length < neurons.length && button("Show more", more, { class: "link" }),
+    listed.length < rows.length && link("Show more", () => (pages += 1)),
+    foldable && link(folded ? "List look-alikes too" : "Fold look-alikes", () => (folded = !folded)),
     html("div", { class: "legend" }, html("span", { class: "swatch above" }, "Above zero"), html("span", { class: "swatch below" }, "Below zero")),
   );
   if (state.neuron?.layer !== layer) update({ neuron: { layer, neuron: listed[0].neuron } });
 }
 
-function row(which, label) {
+function row(which, label, alike) {
   const { plain, shown, chart } = state.study;
   const values = activity(shown, which.layer, which.neuron);
   const peak = Math.max(...[...values, ...activity(plain, which.layer, which.neuron)].map(Math.abs)) || 1;
@@ -79,9 +100,12 @@ function row(which, label) {
       class: `heat-row${isSilenced(which) ? " silenced" : ""}`,
       "data-key": which.neuron,
       "aria-pressed": same(which, state.neuron),
-      onclick: () => update({ neuron: which }),
+      onclick: () => {
+        update({ neuron: which });
+        byId("neuron").scrollIntoView({ block: "nearest", behavior: "smooth" });
+      },
     },
-    html("span", { title: label }, html("b", {}, which.neuron), " ", label),
+    html("span", { title: label }, html("b", {}, which.neuron), " ", html("span", {}, label), alike > 0 && html("small", {}, ` +${alike} alike`)),
     values.map(cell),
   );
 }

@@ -1,8 +1,8 @@
-// The chosen station's stock, and its chances of being empty or full in each hour.
+// One station's stock, and its chances of being empty or full in each hour: the chosen one, or else the most urgent.
 
 import { button, byId, fill, html } from "./dom.js";
 import { hour, percent, stationName } from "./format.js";
-import { due, risk, RISK_WORDS } from "./risk.js";
+import { atRisk, due, risk, RISK_WORDS } from "./risk.js";
 import { state, update, watch } from "./state.js";
 
 function details(station, advice) {
@@ -26,7 +26,9 @@ function details(station, advice) {
       { class: "bar" },
       html("h3", {}, stationName(station)),
       html("span", { class: `swatch ${risk(station)}` }, RISK_WORDS[risk(station)]),
-      button("Whole system", () => update({ station: null }), { class: "link" }),
+      state.station
+        ? button("Whole system", () => update({ station: null }), { class: "link" })
+        : button("Most urgent: see its forecast", () => update({ station: station.model_station_id }), { class: "link" }),
     ),
     html(
       "dl",
@@ -41,6 +43,7 @@ function details(station, advice) {
 }
 
 watch(["advice", "station"], () => {
-  const station = state.advice?.stations.find((advised) => advised.model_station_id === state.station);
-  fill(byId("station-stock"), station && details(station, state.advice));
+  const { advice, station: chosen } = state;
+  const station = advice && (chosen ? advice.stations.find((known) => known.model_station_id === chosen) : atRisk(advice)[0]);
+  fill(byId("station-stock"), station && details(station, advice));
 });

@@ -49,7 +49,8 @@ export class Viewport {
     const pixel = (point, axis) => sizes[axis] / 2 + this.#pan[axis] + (point[axis] - (spans[axis][0] + spans[axis][1]) / 2) * pxPerKm;
     km.forEach((point, at) => Object.assign(places[at], { x: pixel(point, 0), y: pixel(point, 1), astray: Math.hypot(...point) > reach }));
     const area = spans.reduce((product, [low, high]) => product * Math.max(high - low, 0.2), 1);
-    return { width, height, pxPerKm, spacing: pxPerKm * Math.sqrt(area / near.length) };
+    const shows = ({ x, y }) => x > -PADDING_PX && x < width + PADDING_PX && y > -PADDING_PX && y < height + PADDING_PX;
+    return { width, height, pxPerKm, shows, spacing: pxPerKm * Math.sqrt(area / near.length) };
   }
 
   #drag(event) {

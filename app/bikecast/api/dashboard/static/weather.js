@@ -4,7 +4,7 @@ import { choice, field, html } from "./dom.js";
 import { HOUR_MS, localTime } from "./format.js";
 import { state, update, watch } from "./state.js";
 
-const RAIN_MM = [[undefined, "Expected"], [0, "Dry"], [1, "Light rain"], [4, "Heavy rain"]];
+const RAIN_MM = [[undefined, "Expected"], [0, "None"], [1, "Light"], [4, "Heavy"]];
 const SLIDERS = {
   temperature_c: { label: "Temperature", unit: "°C", min: -15, max: 40 },
   wind_kmh: { label: "Wind", unit: "km/h", min: 0, max: 60 },
@@ -38,7 +38,7 @@ export function weatherControls(inputs) {
 function rain() {
   const buttons = html("div", { class: "choice", role: "group", "aria-label": "Rain" });
   return {
-    node: html("div", { class: "field" }, html("span", {}, "What if the weather were"), buttons),
+    node: html("div", { class: "field" }, html("span", {}, "What if: rain"), buttons),
     refresh: () => choice(buttons, RAIN_MM, state.weather.precipitation_mm, (mm) => set("precipitation_mm", mm)),
   };
 }
