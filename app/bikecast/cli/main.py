@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, demo, forecast, models, serve, train
+from bikecast.cli import backtest, demo, forecast, import_, models, serve, simulate, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -13,9 +13,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("import")(import_.import_)
 app.command()(train.train)
 app.command()(backtest.backtest)
 app.command()(forecast.forecast)
+app.command()(simulate.simulate)
 app.command()(serve.serve)
 app.command()(demo.demo)
 app.add_typer(models.app, name="models")

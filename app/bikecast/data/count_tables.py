@@ -1,6 +1,6 @@
 """Tables with a row for each hour, or for each hour and station."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from bikecast.clock import Clock
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, Floats, History, check_size
 from bikecast.data.report import Report
+from bikecast.data.station_files import as_number
+from bikecast.data.system import Station
 from bikecast.data.tables.cells import Flags, Integers, identifiers, matches, text
 from bikecast.data.tables.columns import TIME_ROLES, Choices, Columns
 from bikecast.data.tables.headers import Meaning
@@ -69,6 +71,7 @@ class CountReader:
     weather: list[Weather] = field(default_factory=list)
     _batches: list[_Batch] = field(default_factory=list)
     _codes: dict[str, int] = field(default_factory=dict)
+    _spelling: dict[str, str] = field(default_factory=dict)
     _rows_read: int = 0
 
     def read(self, columns: Columns, order: DateOrder | None, weather: WeatherColumns) -> None:
@@ -82,7 +85,7 @@ class CountReader:
                 columns.get("hour", date_header), when.off_the_hour, f"is not on the hour in {self.clock.timezone}"
             )
             values = {role: _measure(rows, role, columns[role], used | when.skipped) for role in measures}
-            never = f"never occurs in {self.clock.timezone}: the clocks skip it. If the times are in UTC, say so: 'time (UTC)'"
+            never = f"never occurs in {self.clock.timezone}: the clocks skip it; see --input-timezone"
             rows.refuse(date_header, when.skipped & (values["departures"] > 0), never)
             if "station_id" in columns:
                 rows.refuse(columns["station_id"], used & (stations < 0), "is no station id")
@@ -97,16 +100,17 @@ class CountReader:
                 places = (array.astype(np.int32) for array in (numbers, when.hours[kept], stations[kept]))
                 self._batches.append(_Batch(table, *places, {role: values[role][kept] for role in measures}))  # type: ignore[call-arg]
 
-    def station_ids(self) -> dict[Table, set[str]]:
-        ids, found = list(self._codes), dict[Table, set[str]]()
+    def history(self, name: str, report: Report | None = None) -> History:
+        tables_of = defaultdict[str, set[Table]](set)
+        read = list(self._codes)
         for batch in self._batches:
-            found.setdefault(batch.table, set()).update(ids[code] for code in pd.unique(batch.stations))
-        return found
-
-    def history(self, name: str, spelling: Mapping[str, str] | None = None) -> History:
-        """`spelling` maps a damaged id to the right one."""
-        spelled = [(spelling or {}).get(station_id, station_id) for station_id in self._codes]
-        ids = sorted({(spelling or {}).get(found, found) for ids in self.station_ids().values() for found in ids})
+            for code in pd.unique(batch.stations):
+                tables_of[read[code]].add(batch.table)
+        self._spelling = _undamaged(tables_of)
+        if report:
+            report.add_list("Stations", "respelt", (f"{wrong} is {right}" for wrong, right in self._spelling.items()))
+        spelled = [self._spelling.get(found, found) for found in read]
+        ids = sorted(tables_of.keys() - self._spelling.keys())
         if not ids:
             raise InvalidInputError(f"{name} has no counts")
         if WHOLE_SYSTEM in ids and len(ids) > 1:
@@ -128,6 +132,10 @@ class CountReader:
         if np.isnan(history.counts[..., 0]).all():
             raise InvalidInputError(f"{name} has no departures")
         return history
+
+    def stations(self, history: History) -> list[Station]:
+        aliases = {right: (wrong,) for wrong, right in self._spelling.items()}
+        return [Station(station_id=found, aliases=aliases.get(found, ())) for found in history.station_ids if found]
 
     def describe(self, report: Report) -> None:
         report.add("Rows", f"{self._rows_read:,} read, {self._rows_read - self.dropped.total():,} kept")
@@ -168,6 +176,16 @@ class CountReader:
             stored[cells[overlap]] = np.fmax(stored[cells[overlap]], values[overlap])
         filled_by[cells[fresh]] = table
         self.dropped["repeated (where two files differ, the larger count is kept)"] += int((~fresh).sum())
+
+
+def _undamaged(tables_of: Mapping[str, set[Table]]) -> dict[str, str]:
+    """Ids that a spreadsheet shortened, to their full spelling. A table that has both 094 and 94 means two stations."""
+    fuller = {as_number(found): found for found in tables_of if as_number(found) != found}
+    return {
+        short: full
+        for short, full in fuller.items()
+        if short in tables_of and tables_of[short].isdisjoint(tables_of[full])
+    }
 
 
 def _measure(rows: Rows, role: str, header: str, used: Flags) -> Floats:

@@ -1,6 +1,8 @@
 """The data set folder: what `import` writes and `train` reads."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from pydantic import ValidationError
 from bikecast.clock import Clock
 from bikecast.data import uci
 from bikecast.data.count_tables import CountReader, count_columns
-from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, History
+from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, Floats
 from bikecast.data.station_files import enriched, match_stations, read_station_table, station_columns
 from bikecast.data.system import Station, System
 from bikecast.data.tables.cells import Cells, Integers, decoded
@@ -28,7 +30,8 @@ from bikecast.files import staged_folder
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "system.toml"
-_WRITTEN_FILES = {SETTINGS_FILE, "counts.parquet", "weather.parquet", "stations.parquet"}
+RATES_FILE = "true_rates.parquet"
+_WRITTEN_FILES = {SETTINGS_FILE, RATES_FILE, "counts.parquet", "weather.parquet", "stations.parquet"}
 _ROWS_A_GROUP = 1_000_000
 
 
@@ -36,7 +39,7 @@ def read_data_set(path: Path) -> DataSet:
     """From a data set folder, or from the UCI `hour.csv`."""
     with Files() as files:
         if path.is_dir():
-            system = _read_system(path)
+            system = read_system(path)
             counts, weather, stations = (_table(path, name, files) for name in ("counts", "weather", "stations"))
             if counts is None:
                 raise InvalidInputError(f"{path} has no counts.parquet or counts.csv")
@@ -58,7 +61,7 @@ def read_data_set(path: Path) -> DataSet:
             reader.weather.append(read_weather_table(weather, clock, clock.timezone, usual_order=order))
         history.weather[:] = Weather.joined(reader.weather).between(history.first_hour, history.end_hour)
         listed = read_station_table(station_columns(stations, {})) if stations and not stations.is_empty else []
-    counted = [Station(station_id=found) for found in history.station_ids if found != WHOLE_SYSTEM]
+    counted = reader.stations(history)
     return DataSet(system, enriched(counted, match_stations(counted, listed)), history)
 
 
@@ -74,7 +77,7 @@ def _settings(folder: Path) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
 
 
-def _read_system(folder: Path) -> System:
+def read_system(folder: Path) -> System:
     settings, path = _settings(folder), folder / SETTINGS_FILE
     if (version := settings.pop("format_version", FORMAT_VERSION)) not in range(1, FORMAT_VERSION + 1):
         raise InvalidInputError(
@@ -101,32 +104,50 @@ def earlier_system(path: Path) -> System | None:
     """The settings of the data set that writing to `path` would replace. Anything else there is an error."""
     if path.is_file():
         raise InvalidInputError(f"{path} is a file; --out takes a folder")
-    held = {file.name for file in path.glob("*")} - {".DS_Store"}
+    held = sorted(file.name for file in path.glob("*") if file.name != ".DS_Store")
     if not held:
         return None
-    if others := sorted(held - _WRITTEN_FILES) or (
-        [] if SETTINGS_FILE in held and "format_version" in _settings(path) else sorted(held)
-    ):
-        raise InvalidInputError(f"{path} holds {others[0]}, which is not from an earlier import; choose another --out")
-    return _read_system(path)
+    is_ours = SETTINGS_FILE in held and "format_version" in _settings(path)
+    others = [name for name in held if name not in _WRITTEN_FILES and not name.startswith("synthetic-")]
+    if others or not is_ours:
+        raise InvalidInputError(
+            f"{path} holds {(others or held)[0]}, which bikecast did not write; choose another --out"
+        )
+    return read_system(path)
+
+
+@contextmanager
+def new_folder(path: Path, system: System) -> Iterator[Path]:
+    """A folder with its system.toml, to fill. It appears whole or not at all."""
+    earlier = earlier_system(path)
+    if earlier and system.synthetic and not earlier.synthetic:
+        raise InvalidInputError(f"{path} holds real data, which synthetic data must not replace; choose another --out")
+    with staged_folder(path, replace=True) as folder:
+        settings = {"format_version": FORMAT_VERSION} | system.model_dump(exclude_defaults=True)
+        (folder / SETTINGS_FILE).write_text(tomli_w.dumps(settings), encoding="utf-8")
+        yield folder
 
 
 def write_data_set(data: DataSet, path: Path, weather: Weather | None = None) -> None:
-    """The folder appears whole or not at all. `weather` may span more than the history does."""
-    earlier = earlier_system(path)
-    if earlier and data.system.synthetic and not earlier.synthetic:
-        raise InvalidInputError(f"{path} holds real data, which synthetic data must not replace; choose another --out")
-    with staged_folder(path, replace=True) as folder:
-        history, clock = data.history, data.system.clock
-        hours = np.arange(history.first_hour, history.end_hour)
-        settings = {"format_version": FORMAT_VERSION} | data.system.model_dump(exclude_defaults=True)
-        (folder / SETTINGS_FILE).write_text(tomli_w.dumps(settings), encoding="utf-8")
-        _write_counts(history, utc_times(hours, clock), folder / "counts.parquet")
-        weather = weather or Weather.of(hours, history.weather)
-        if len(weather.hours):
-            pq.write_table(weather_table(weather, clock), folder / "weather.parquet")
-        if data.stations:
-            pq.write_table(stations_table(data.stations), folder / "stations.parquet")
+    """`weather` may span more than the history does."""
+    with new_folder(path, data.system) as folder:
+        write_tables(data, folder, weather)
+
+
+def write_tables(data: DataSet, folder: Path, weather: Weather | None = None) -> None:
+    history, clock = data.history, data.system.clock
+    columns = {
+        name: (array[..., flow], kind)
+        for array, names, kind in ((history.counts, FLOWS, pa.int32()), (history.shares, SHARES, pa.float32()))
+        for flow, name in enumerate(names)
+        if not all(np.isnan(hour).all() for hour in array[..., flow])
+    }
+    write_station_hours(data, columns, folder / "counts.parquet")
+    weather = weather or Weather.of(np.arange(history.first_hour, history.end_hour), history.weather)
+    if len(weather.hours):
+        pq.write_table(weather_table(weather, clock), folder / "weather.parquet")
+    if data.stations:
+        pq.write_table(stations_table(data.stations), folder / "stations.parquet")
 
 
 def utc_times(hours: Integers, clock: Clock) -> Cells:
@@ -148,13 +169,10 @@ def stations_table(stations: tuple[Station, ...]) -> pa.Table:
     return pa.Table.from_pylist([station.model_dump() for station in stations], schema)
 
 
-def _write_counts(history: History, times: Cells, path: Path) -> None:
-    columns = {
-        name: (array[..., flow], kind)
-        for array, names, kind in ((history.counts, FLOWS, pa.int32()), (history.shares, SHARES, pa.float32()))
-        for flow, name in enumerate(names)
-        if not np.isnan(array[..., flow]).all()
-    }
+def write_station_hours(data: DataSet, columns: dict[str, tuple[Floats, pa.DataType]], path: Path) -> None:
+    """A row for each hour and station that any of the columns (hours x stations) knows."""
+    history = data.history
+    times = utc_times(np.arange(history.first_hour, history.end_hour), data.system.clock)
     ids = pa.array(history.station_ids)
 
     def rows(block: slice) -> pa.Table:
@@ -162,12 +180,13 @@ def _write_counts(history: History, times: Cells, path: Path) -> None:
         hours, stations = np.nonzero(stated)
         table = {"time": times[block].take(hours)}
         if history.station_ids != (WHOLE_SYSTEM,):
-            table["station_id"] = ids.take(stations)
+            table["station_id"] = pa.DictionaryArray.from_arrays(stations.astype(np.int32), ids)
         for name, (values, kind) in columns.items():
             table[name] = pa.array(values[block][stated], from_pandas=True).cast(kind)
         return pa.table(table)
 
     step = max(1, _ROWS_A_GROUP // len(ids))
-    with path.open("wb") as file, pq.ParquetWriter(file, rows(slice(0)).schema) as writer:
+    # Without Arrow's own schema, readers get the ids as plain text.
+    with path.open("wb") as file, pq.ParquetWriter(file, rows(slice(0)).schema, store_schema=False) as writer:
         for start in range(0, len(times), step):
             writer.write_table(rows(slice(start, start + step)))

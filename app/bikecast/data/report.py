@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Mapping
 
 _EXAMPLES = 5
+_TOPICS = ("Columns", "Skipped", "Period", "Trips", "Rows", "Counts", "Stations", "Gaps", "Weather")
 
 
 class Report:
     def __init__(self) -> None:
-        self._topics: dict[str, list[str]] = {}
+        self._topics: dict[str, list[str]] = {topic: [] for topic in _TOPICS}
 
     def add(self, topic: str, line: str) -> None:
-        self._topics.setdefault(topic, []).append(line)
+        self._topics[topic].append(line)
 
     def add_counts(self, topic: str, verb: str, counts: Mapping[str, int]) -> None:
         for reason, count in counts.items():
@@ -19,7 +20,7 @@ class Report:
 
     def add_list(self, topic: str, what: str, items: Iterable[str]) -> None:
         if listed := list(items):
-            self.add(topic, f"{len(listed):,} {what}: {some_of(listed)}")
+            self.add(topic, f"{what} ({len(listed):,}): {some_of(listed)}")
 
     def __str__(self) -> str:
         lines = [

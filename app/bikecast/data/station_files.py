@@ -20,7 +20,7 @@ from bikecast.errors import InvalidInputError
 
 STATION_ROLES = tuple(Station.model_fields)
 NEARBY_METRES = 300  # a station may move round the corner, and a bike's position is rough
-_SAME_SPOT_METRES = 30
+SAME_SPOT_METRES = 30
 _METRES_A_DEGREE = 111_200
 
 
@@ -152,7 +152,7 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
         lambda station: [other for other in with_its_id(station) if fits(station, other)],
         lambda station: [other for other in by_number[as_number(station.station_id)] if fits(station, other)],
         with_its_name,
-        lambda station: [o for o in listed if metres_apart(station, o) < _SAME_SPOT_METRES] if station.latitude else [],
+        lambda station: [o for o in listed if metres_apart(station, o) < SAME_SPOT_METRES] if station.latitude else [],
     ):
         found = {
             station.station_id: [

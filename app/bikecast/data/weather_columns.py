@@ -16,12 +16,15 @@ from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WEATHER_RANGES
 
 # Each is matched against a header's words, joined by spaces, and may be followed by a unit.
 _NAMES = {
-    "temperature_c": r"(air |dry bulb )?(temp|temperature|temperatura|temperatur|lampotila|tmp|t(?= 2 m| [cf]$))( 2 m)?",
-    "precipitation_mm": r"(total )?(precip|precipitation|precipitacion|precipitations|niederschlag|prcp)( amount| sum)?",
+    "temperature_c": r"(air |dry bulb )?(temp|temperature|temperatura|temperatur|lampotila"
+    r"|tmp|t(?= 2 m| [cf]$))( 2 m)?",
+    "precipitation_mm": r"(total )?(precip|precipitation|precipitacion|precipitations"
+    r"|niederschlag|prcp)( amount| sum)?",
     "rain": r"rain|rain ?fall|rain 1 h|lluvia|pluie|regen",
     "showers": r"showers",
     "snowfall_cm": r"snow ?fall",
-    "humidity_pct": r"((relative|rel) ?)?(humidity|hum|humedad|humidite|luftfeuchte)( relativa| relative)?( 2 m)?|rhum|rh",
+    "humidity_pct": r"((relative|rel) ?)?(humidity|hum|humedad|humidite|luftfeuchte)( relativa| relative)?( 2 m)?"
+    r"|rhum|rh",
     "wind_kmh": r"(wind ?(speed|spd)?|wspd|viento|vent|windgeschwindigkeit)( 10 m)?",
     "cloud_pct": r"(total )?(clouds?( ?cover| all)?|cldc|nubosidad)",
     "condition": r"condition|weather ?code( wmo code)?|wmo code|coco",

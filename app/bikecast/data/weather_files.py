@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -139,9 +140,7 @@ def _stated(table: Table) -> dict[str, float]:
     """The numbers that Open-Meteo puts above the header."""
     rows = [row for row in table.preamble if any(row)]
     pairs = {
-        name.lower(): value
-        for names, values in zip(rows, rows[1:], strict=False)
-        for name, value in zip(names, values, strict=False)
+        name.lower(): value for names, values in pairwise(rows) for name, value in zip(names, values, strict=False)
     }
     found = {name: pd.to_numeric(value.replace(",", "."), errors="coerce") for name, value in pairs.items()}
     limits = {"latitude": 90, "longitude": 180, "utc_offset_seconds": 15 * 3600}

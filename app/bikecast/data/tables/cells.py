@@ -1,6 +1,7 @@
 """A column's cells as text or numbers, however they were typed."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,9 @@ def numbers(cells: Cells, whole: bool = False) -> Reals:
     """NaN where a cell is blank or no number. Among `whole` numbers, 1.234 and 1,234 are both 1234."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return np.array(cells.cast(pa.float64(), safe=False), np.float64)
+    with suppress(pa.ArrowException):
+        plain = cells.cast(pa.string()).cast(pa.int64() if whole else pa.float64())
+        return np.array(plain.cast(pa.float64(), safe=False), np.float64)
     strings = pc.replace_substring_regex(text(cells), "[ \xa0\u202f'’%°]", "")  # noqa: RUF001
     strings = pc.replace_substring(strings, "\N{MINUS SIGN}", "-")
     for mark, other in (",.", ".,"):

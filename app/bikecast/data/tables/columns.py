@@ -1,13 +1,13 @@
 """Which column plays which role: the user's word first, then what the headers mean and the first rows hold."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from functools import cache
 
 import numpy as np
 
 from bikecast.data.report import some_of
-from bikecast.data.tables.cells import Flags, matches, numbers
+from bikecast.data.tables.cells import Flags, Reals, matches, numbers
 from bikecast.data.tables.headers import Meaning, meaning, words
 from bikecast.data.tables.table import Table
 from bikecast.data.tables.times import DAY_SECONDS, time_of_day, wall_seconds
@@ -29,10 +29,10 @@ def chosen_header(table: Table, choice: str) -> str | None:
 class Columns(dict[str, str]):
     """Role to header. No header plays two roles, unless the user says so."""
 
-    def __init__(self, table: Table, roles: Iterable[str], choices: Choices) -> None:
+    def __init__(self, table: Table, roles: Sequence[str], choices: Choices) -> None:
         chosen = {role: chosen_header(table, choices[role]) for role in roles if role in choices}
         super().__init__({role: header for role, header in chosen.items() if header})
-        self.table = table
+        self.table, self._roles = table, tuple(roles)
         self._wall = cache(lambda header: wall_seconds(table.sample[header].drop_null()[:100]))
 
     def find(self, role: str, fits: Callable[[Meaning], object], holds: Callable[[str], object] = bool) -> None:
@@ -43,15 +43,18 @@ class Columns(dict[str, str]):
             if fitting:
                 self[role] = min(fitting, key=lambda header: meaning(header).unknown)
 
-    def find_time(self, role: str, clock_role: str, fits: Callable[[Meaning], object]) -> None:
-        """A column of dates with times, or else one of dates and one of times of day."""
+    def find_time(self, role: str, clock_role: str, fits: Callable[[Meaning], object], undated: bool = True) -> None:
+        """A column of dates with times, or else one of dates and one of times of day.
+
+        With `undated`, a time of day that has no date of its own takes any column of dates.
+        """
         if clock_role not in self:
             self.find(role, fits, self.holds_moments)
         if role not in self or not self.holds_moments(self[role]):
             self.find(clock_role, lambda it: fits(it) and it.has("hour", "time"), self.holds_clock_times)
             self.find(clock_role, fits, lambda header: self.holds_clock_times(header) and self.holds(header, ":"))
             self.find(role, fits, self.holds_dates)
-            self.find(role, lambda it: clock_role in self and not it.side, self.holds_dates)
+            self.find(role, lambda it: undated and clock_role in self and not it.side, self.holds_dates)
 
     def find_hourly_time(self) -> None:
         self.find_time("time", "hour", lambda it: it.side != "end" and it.has("time", "date", "hour", "day"))
@@ -78,21 +81,25 @@ class Columns(dict[str, str]):
         says_so = meaning(header).has("time", "date", "hour", "day") and not meaning(header).has("duration", "id")
         return (says_so or not self.holds_numbers(header)) and _mostly(~np.isnan(self._wall(header)))
 
-    def holds_moments(self, header: str, finer_than_seconds: int = DAY_SECONDS) -> bool:
-        return self.holds_dates(header) and bool((self._wall(header) % finer_than_seconds > 0).any())
+    def holds_moments(self, header: str) -> bool:
+        return self.holds_dates(header) and bool((self._wall(header) % DAY_SECONDS > 0).any())
 
     def holds_clock_times(self, header: str) -> bool:
         cells = self.table.sample[header].drop_null()
         return not self.holds_dates(header) and _mostly(~np.isnan(time_of_day(cells)))
 
+    def seconds_shown(self, header: str) -> Reals:
+        """The first rows of a column of times, with or without dates."""
+        return self._wall(header) if self.holds_dates(header) else time_of_day(self.table.sample[header].drop_null())
+
     def is_mostly_off_the_hour(self, header: str) -> bool:
-        return _mostly((self._wall(header) + 5) % 900 > 10)
+        return _mostly((self.seconds_shown(header) + 5) % 900 > 10)
 
     def zone(self, role: str, otherwise: tzinfo) -> tzinfo:
         return UTC if role in self and meaning(self[role]).has("utc") else otherwise
 
     def describe(self) -> str:
-        return ", ".join(f"{role}={header!r}" for role, header in self.items())
+        return ", ".join(f"{role}={self[role]!r}" for role in self._roles if role in self)
 
 
 def _mostly(answers: Flags) -> bool:
@@ -108,5 +115,6 @@ def unknown_layout(table: Table, kind: str, missing: Iterable[str], roles: Itera
     )
     example = " ".join(f"--column {role}={'HEADER' if table.has_header else 'NUMBER'}" for role in missing)
     return InvalidInputError(
-        f"{table.name}: cannot find the columns of {kind}. {seen}. Name them, as in {example}. Roles: {', '.join(roles)}"
+        f"{table.name}: cannot find the columns of {kind}. {seen}. Name them, as in {example}."
+        f" Roles: {', '.join(roles)}"
     )

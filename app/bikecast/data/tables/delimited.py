@@ -49,9 +49,8 @@ def delimited_table(name: str, opener: Opener, incidental: bool = False) -> Tabl
     padded = sum(f'{delimiter} "' in line for line in lines) > 0
 
     def pieces(wanted: Sequence[str]) -> Iterator[Piece]:
-        with opener() as raw:
-            blocks = _blocks(name, raw if as_it_is else io.TextIOWrapper(raw, match.encoding, "replace"), skipped_lines)
-            for block in blocks:
+        with opener() as raw, io.TextIOWrapper(raw, match.encoding, "replace") as recoded:
+            for block in _blocks(name, raw if as_it_is else recoded, skipped_lines):
                 yield partial(_read_ragged if padded else _read, name, block, delimiter, headers, wanted)
 
     data = [row for row in rows[start:] if any(row) and row != titles]

@@ -108,7 +108,7 @@ class Files(ExitStack):
 
     def _sheets(self, name: str, opener: Opener) -> Iterator[Table]:
         """Each sheet is saved as CSV, so that titles and blank rows are dealt with in one place."""
-        with opener() as stream, CalamineWorkbook.from_filelike(stream, load_merged_cells=False) as book:
+        with opener() as stream, CalamineWorkbook.from_filelike(stream) as book:
             several = len(book.sheet_names) > 1
             for sheet in book.sheet_names:
                 with self._scratch() as (copy, saved):

@@ -8,22 +8,22 @@ from functools import cache
 _VOCABULARY = {
     "start": "start started starting strt begin began from origin orig source src departure depart departed dep"
     " checkout pickup unlock unlocked unplug undock retiro origen inicio salida desenganche debut emprunt abfahrt"
-    " beginn von ausleihe lahto avgang fra partenza inizio prelievo origem retirada inicial vertrek wynajmu",
+    " beginn von ausleihe lahto avgang fra partenza inizio prelievo origem retirada inicial vertrek wynajmu 대여",
     "end": "end ended ending stop stopped finish finished to until destination dest arrival arrive arrived arr return"
     " returned checkin dropoff lock locked plug arribo destino fin final llegada enganche devolucion arrivee retour"
     " ende ziel bis nach ankunft ruckgabe rueckgabe palautus paluu slutt slut til ankomst arrivo fine fim chegada"
-    " devolucao aankomst eind zwrotu",
+    " devolucao aankomst eind zwrotu 반납",
     "rental": "rent rental rented hire hired lease loan",
-    "trip": "trip ride journey booking viaje recorrido trajet fahrt viagem matka tur",
+    "trip": "trip ride journey booking viaje recorrido trajet fahrt viagem matka tur route",
     "station": "station stations statn stn sta terminal kiosk hub estacion cicloestacion estacao stazione stasjon"
-    " asema aseman stacja stacji",
+    " asema aseman stacja stacji emplacement 대여소",
     "place": "dock docking zone place location site stand rack point standort",
     "id": "id ids identifier code key pk uid uuid ref codigo tunnus",
-    "number": "number num no nr nbr numero nummer n",
-    "name": "name names label title nombre nom nome nimi navn namn naam nazwa",
+    "number": "number num no nr nbr numero nummer numer n 번호",
+    "name": "name names label title nombre nom nome nimi navn namn naam nazwa 명",
     "latitude": "latitude lat latitud breitengrad breite",
     "longitude": "longitude lon lng long longitud langengrad laengengrad",
-    "time": "time timestamp datetime ts when period interval zeit zeitpunkt aika tid tidspunkt tijd",
+    "time": "time timestamp datetime ts when period interval zeit zeitpunkt aika tid tidspunkt tijd 일시",
     "date": "date dt dteday fecha datum data dato paiva",
     "hour": "hour hr hours hh hora heure stunde uhrzeit ora tunti",
     "day": "day dia jour tag",
@@ -34,7 +34,8 @@ _VOCABULARY = {
     "milliseconds": "ms millis milliseconds",
     "seconds": "s sec secs seconds segundos",
     "minutes": "min mins minutes minutos",
-    "bike": "bike bikes bicycle bicycles cycle cycles vehicle bici bicicleta bicicletas velo velos rad fahrrad",
+    "bike": "bike bikes bicycle bicycles cycle cycles vehicle"
+    " bici bicicleta bicicletas velo velos rad fahrrad roweru 자전거",
     "departures": "departures starts pickups checkouts unlocks outflow outgoing out outbound taken retiros salidas"
     " departs abfahrten ausleihen lahdot",
     "arrivals": "arrivals ends returns dropoffs checkins inflow incoming inbound arribos llegadas devoluciones"
@@ -46,7 +47,9 @@ _VOCABULARY = {
     "open": "functioning open operating operational",
     "": "the of at on in de del la le du des d local details ciclo hourly per all",
 }
-_MEANINGS = {word: meaning for meaning, words in _VOCABULARY.items() for word in words.split()}
+_MEANINGS = {
+    unicodedata.normalize("NFKD", word): meaning for meaning, words in _VOCABULARY.items() for word in words.split()
+}
 _PHRASES = re.compile(r"\b(check|pick|drop) (out|in|up|off)\b")
 
 

@@ -20,6 +20,7 @@ from bikecast.data.tables.table import Table
 from bikecast.errors import InvalidInputError
 
 DateOrder = Literal["dmy", "mdy"]
+Orders = Mapping[Table, DateOrder | None]
 
 DAY_SECONDS = 24 * HOUR_SECONDS
 _EPOCH = datetime(1970, 1, 1)
@@ -31,7 +32,7 @@ _MOMENT = (
     r"[\s\pZ]*(?:(?P<half>[ap])\.?\s?m\.?)?\s*\(?(?P<zone>z|utc|gmt|[a-z]{1,3}[sde]t)?\)?"
     r"\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
 )
-_YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
+YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
 _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
 _EVIDENCE: dict[DateOrder, str] = {
     "dmy": rf"^([A-Za-z]+,? )?{_PAST_TWELVE}[-/.] ?(0?\d|1[012])[-/.]",
@@ -77,13 +78,13 @@ def wall_seconds(cells: Cells) -> Reals:
 
 def settle_date_orders(
     date_columns: Mapping[Table, str], given: DateOrder | None, otherwise: DateOrder | None = None
-) -> dict[Table, DateOrder | None]:
+) -> Orders:
     """A table's own dates decide, by a day past the 12th. Failing that the option does, or all the other tables."""
     shown: dict[Table, DateOrder | None] = dict.fromkeys(date_columns)
     proofs: dict[DateOrder, str] = {}
     doubts: dict[Table, str] = {}
     for table, header in date_columns.items():
-        if not matches(table.sample[header], _YEAR_LAST).any():
+        if not matches(table.sample[header], YEAR_LAST).any():
             continue
         for rows in table.batches([header]):
             strings = text(rows[header])
@@ -108,12 +109,12 @@ def settle_date_orders(
         raise InvalidInputError(
             f"{example} could have the day or the month first; add --date-order dmy or --date-order mdy"
         )
-    return {table: order or (fallback if table in doubts else None) for table, order in shown.items()}
+    return {table: order or fallback for table, order in shown.items()}
 
 
 def _depends_on_order(strings: Cells) -> Flags:
     same = "|".join(rf"0?{number}[-/.] ?0?{number}[-/.]" for number in range(1, 13))
-    return matches(strings, _YEAR_LAST) & ~matches(strings, rf"^([A-Za-z]+,? )?({same})")
+    return matches(strings, YEAR_LAST) & ~matches(strings, rf"^([A-Za-z]+,? )?({same})")
 
 
 @lru_cache(2**16)
@@ -199,7 +200,7 @@ def _day(spelled: str, order: DateOrder | None) -> float:
     with suppress(ValueError, OverflowError):
         if found := re.fullmatch(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)|(20\d\d)(\d\d)(\d\d)", spelled):
             return (date(*(int(number) for number in found.groups() if number)) - _EPOCH.date()).days
-        if found := re.fullmatch(_YEAR_LAST, spelled):
+        if found := re.fullmatch(YEAR_LAST, spelled):
             first, second, year = map(int, found.groups())
             day, month = (first, second) if order == "dmy" else (second, first)
             if order or day == month:

@@ -1,0 +1,80 @@
+"""What each table among an import's files is: trips, counts, weather or a list of stations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from bikecast.data.count_tables import COUNT_ROLES, count_columns
+from bikecast.data.report import Report
+from bikecast.data.station_files import STATION_ROLES, is_station_list, station_columns
+from bikecast.data.tables.columns import Choices, Columns, chosen_header, unknown_layout
+from bikecast.data.tables.table import Table
+from bikecast.data.trips.columns import TRIP_ROLES, TripColumns
+from bikecast.data.weather_columns import WEATHER_ROLES, WeatherColumns
+from bikecast.errors import InvalidInputError
+
+ROLES = tuple(dict.fromkeys((*TRIP_ROLES, *COUNT_ROLES, *WEATHER_ROLES, *STATION_ROLES)))
+_SHORT_ROLES = {"start": "start_time", "end": "end_time", "station": "station_id"}
+_SHORT_ROLES |= {"start_station": "start_station_id", "end_station": "end_station_id"}
+
+
+@dataclass
+class Sorted:
+    trips: list[TripColumns] = field(default_factory=list)
+    counts: list[Columns] = field(default_factory=list)
+    weather: list[Table] = field(default_factory=list)
+    stations: list[Columns] = field(default_factory=list)
+
+
+def parse_choices(options: Iterable[str]) -> list[tuple[str, str]]:
+    """A role may come more than once, for files of several layouts."""
+    choices = []
+    for option in options:
+        role, _, header = (part.strip() for part in option.partition("="))
+        role = _SHORT_ROLES.get(role.lower(), role.lower())
+        if role not in ROLES or not header:
+            raise InvalidInputError(f"--column {option!r} is not ROLE=HEADER. Roles: {', '.join(ROLES)}")
+        choices.append((role, header))
+    return choices
+
+
+def choices_for(table: Table, choices: Iterable[tuple[str, str]]) -> Choices:
+    return {role: header for role, header in choices if chosen_header(table, header)}
+
+
+def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], report: Report) -> Sorted:
+    found = Sorted()
+    for table in tables:
+        if table.is_empty:
+            report.add("Skipped", f"{table.name} has no rows")
+            continue
+        own = choices_for(table, choices)
+        trips, counts = TripColumns(table, own), count_columns(table, own)
+        has_counts = counts.has_hourly_time and "departures" in counts
+        is_hourly = has_counts and not counts.is_mostly_off_the_hour(counts.get("hour", counts.date_header))
+        has_route = trips.has_station("end") or "end_time" in trips
+        weather = WeatherColumns(table, own)
+        if has_counts and (
+            "departures" in own or not (trips.is_trips and has_route) or (is_hourly and not trips.has_station("end"))
+        ):
+            found.counts.append(counts)
+        elif not has_route and is_station_list(stations := station_columns(table, own)) and not weather:
+            found.stations.append(stations)
+        elif weather and counts.has_hourly_time and not has_route and not trips.has_station("start"):
+            found.weather.append(table)
+        elif trips.is_trips:
+            found.trips.append(trips)
+        elif table.incidental:
+            report.add("Skipped", f"{table.name} has no trips or counts")
+        elif counts.has_hourly_time and not has_route:
+            raise unknown_layout(table, "trips or hourly counts", ["departures"], (*COUNT_ROLES, *TRIP_ROLES))
+        else:
+            missing = [role for role in TRIP_ROLES if role.endswith(("_time", "_station_id")) and role not in trips]
+            raise unknown_layout(table, "trips or hourly counts", missing, (*TRIP_ROLES, *COUNT_ROLES))
+    if found.trips and found.counts:
+        names = found.trips[0].table.name, found.counts[0].table.name
+        raise InvalidInputError(f"{names[0]} holds trips and {names[1]} holds hourly counts; import them apart")
+    if any(columns.has_station("start") or columns.has_station("end") for columns in found.trips):
+        for columns in found.trips:
+            if not columns.has_station("start"):
+                raise unknown_layout(columns.table, "the stations of trips", ["start_station_id"], TRIP_ROLES)
+    return found

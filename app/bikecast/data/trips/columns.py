@@ -1,0 +1,136 @@
+"""The columns of a trip file. No other column is ever read, so riders' details go nowhere."""
+
+import numpy as np
+
+from bikecast.data.tables.cells import Cells, Reals, matches, numbers, text
+from bikecast.data.tables.columns import Choices, Columns
+from bikecast.data.tables.headers import Meaning, meaning
+from bikecast.data.tables.table import Table
+from bikecast.data.tables.times import time_of_day
+
+SIDES = ("start", "end")
+_PARTS = ("time", "station_id", "station_name", "latitude", "longitude", "hour")
+TRIP_ROLES = (*(f"{side}_{part}" for side in SIDES for part in _PARTS), "duration", "trip_id", "bike_id")
+_UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hour": 3600}
+_USUAL_TRIP_SECONDS = 800
+
+
+class TripColumns(Columns):
+    def __init__(self, table: Table, choices: Choices) -> None:
+        super().__init__(table, TRIP_ROLES, choices)
+        if not table.has_header:
+            self._find_by_position()
+        for side in SIDES:
+            self._find_side(side)
+        self.find("duration", lambda it: it.has("duration") and not it.unknown, self._holds_durations)
+        self.find("duration", lambda it: it.has("seconds", "minutes") and not it.unknown, self._holds_durations)
+        self.find("trip_id", lambda it: it.has("id") and it.only("id", "trip", "rental"), self._is_unique)
+        self.find("trip_id", lambda it: it.has("id", "number") and it.only("number", "trip", "rental"), self._is_unique)
+        self.find("bike_id", lambda it: it.has("bike") and it.only("bike", "id", "number", "name"), self._varies)
+        self.find_time("start_time", "start_hour", lambda it: not it.side and it.has("time", "date", "hour"))
+        self.is_trips = "start_time" in self and (
+            self.is_mostly_off_the_hour(self.get("start_hour", self["start_time"]))
+            or bool(self.keys() & {"end_station_id", "end_station_name", "duration", "bike_id"})
+            or "start_time" in choices
+        )
+        if not self.has_station("start") and not self.has_station("end"):
+            self._find_station("start", None)
+
+    def has_station(self, side: str) -> bool:
+        return f"{side}_station_id" in self or f"{side}_station_name" in self
+
+    @property
+    def has_arrivals(self) -> bool:
+        return ("end_time" in self or "duration" in self) and (self.has_station("end") or not self.has_station("start"))
+
+    @property
+    def time_step(self) -> int:
+        """Seconds: 1, 60, or 900 for times that were rounded further, as some operators do for privacy."""
+        headers = [self.get(f"{side}_hour", self[f"{side}_time"]) for side in SIDES if f"{side}_time" in self]
+        shown = np.nan_to_num(np.concatenate([self.seconds_shown(header) for header in headers]))
+        return next(step for step in (900, 60, 1) if not (shown % step).any())
+
+    def durations(self, cells: Cells) -> Reals:
+        """In seconds. A header without a unit gets the one that makes the usual trip a bike ride."""
+        header = self["duration"]
+        if self.holds(header, ":"):
+            return time_of_day(cells)
+        stated = [seconds for unit, seconds in _UNIT_SECONDS.items() if meaning(header).has(unit)]
+        sample = numbers(self.table.sample[header])
+        usual = np.median(sample[sample > 0]) if (sample > 0).any() else 1
+        unit = min(stated or (0.001, 1, 60), key=lambda seconds: abs(np.log(usual * seconds / _USUAL_TRIP_SECONDS)))
+        return numbers(cells, whole=unit <= 1 and self.holds(header, r"^\d+$")) * unit
+
+    def _find_side(self, side: str) -> None:
+        def is_time(it: Meaning) -> bool:
+            return it.side == side and not it.has("station")
+
+        if side == "end" and "start_hour" in self:
+            self.find_time("end_time", "end_hour", is_time, undated=False)
+            if "end_hour" in self and "start_time" in self:  # one date may serve both ends of the trip
+                self.setdefault("end_time", self["start_time"])
+        else:
+            self.find_time(f"{side}_time", f"{side}_hour", is_time)
+        for part in ("latitude", "longitude"):
+            self.find(f"{side}_{part}", lambda it, part=part: it.side == side and it.has(part))  # type: ignore[misc]
+        self._find_station(side, side)
+
+    def _find_station(self, side: str, named_side: str | None) -> None:
+        id_role, name_role = f"{side}_station_id", f"{side}_station_name"
+
+        def find(
+            role: str, kind: str | None, place: str | None, unknown: int = 0, holds_names: bool | None = None
+        ) -> None:
+            def fits(it: Meaning) -> bool:
+                wanted = {word for word in (kind, place) if word}
+                allowed = {*wanted, *(("rental", "trip", "place") if place else ())}
+                return it.side == named_side and wanted <= it.known <= allowed and it.unknown <= unknown
+
+            def holds(header: str) -> bool:
+                is_named = self.holds(header, r"\pL.*\s|\s.*\pL|^\D+$")
+                return (
+                    not self.holds_dates(header)
+                    and not self.holds(header, r"^\d+:|^[{(]")
+                    and holds_names in (None, is_named)
+                )
+
+            if place or named_side:
+                self.find(role, fits, holds)
+
+        for place in ("station", "place", None):
+            for kind in ("id", "number"):
+                find(id_role, kind, place)
+            find(name_role, "name", place)
+            if place != "station" and self.has_station(side):
+                return  # beside a station, a dock's number is the slot within it
+            find(name_role, None, place, holds_names=True)
+            find(id_role, None, place, holds_names=False)
+            if place:
+                find(id_role, "id", place, unknown=1)
+                find(name_role, "name", place, unknown=1)
+            if self.has_station(side):
+                find(id_role, "id", None)
+                find(name_role, "name", None)
+                return
+
+    def _find_by_position(self) -> None:
+        """Without headers only one layout explains itself: a time and a station, then a later time and a station."""
+        headers = self.table.headers
+        times = [position for position, header in enumerate(headers) if self.holds_moments(header)]
+        if not self and len(times) == 2 and times[1] == times[0] + 2 < len(headers) - 1:
+            start, end = (self.seconds_shown(headers[position]) for position in times)
+            if np.nanmedian(start) < np.nanmedian(end) or start[0] < end[0]:
+                roles = ("start_time", "start_station_id", "end_time", "end_station_id")
+                self.update(zip(roles, headers[times[0] :], strict=False))
+
+    def _holds_durations(self, header: str) -> bool:
+        return self.holds_numbers(header) or self.holds(header, r"^\d+:\d\d:\d\d")
+
+    def _is_unique(self, header: str) -> bool:
+        """Not so if a spreadsheet rounded long ids. Every row may come twice."""
+        cells = self.table.sample[header].drop_null()
+        return len(cells.unique()) >= 0.45 * len(cells) > 0
+
+    def _varies(self, header: str) -> bool:
+        cells = text(self.table.sample[header]).drop_null().unique()
+        return len(cells) > 1 and bool(matches(cells, r"\d").mean() > 0.5)

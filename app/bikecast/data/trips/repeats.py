@@ -1,0 +1,65 @@
+"""Which rows repeat a trip. Friends who ride together give rows that look alike, and each of those is a trip."""
+
+import numpy as np
+import pandas as pd
+
+from bikecast.data.tables.cells import Flags, Integers
+from bikecast.data.trips.parsing import Hashes, mixed
+from bikecast.data.trips.spill import Trips
+
+_FEWEST_DOUBLED = 3
+_FEWEST_AGAINST_IDS = 10
+
+
+def repeats(trips: Trips, stations: tuple[Integers, Integers], time_steps: Integers) -> Flags:
+    """For one day's trips. `time_steps` says, for each table, how finely it gives times."""
+    identity, tables = trips["identity"], trips["table"]
+    has_id = identity != 0
+    repeated = has_id & _seen_before(identity)
+    present = np.flatnonzero(np.bincount(tables))
+    if has_id.all() and len(present) == 1:
+        return repeated
+    step = min(int(time_steps[present].max()), 60)
+    looks = mixed(trips["start"] // step, trips["end"] // step, *stations)
+    earlier = np.empty(0, np.int64)
+    for table in present:
+        rows = np.flatnonzero((tables == table) & ~repeated)
+        if not has_id[rows].any() and _is_doubled(looks[rows]):
+            repeated[rows] = _occurrence(looks[rows]) % 2 == 1
+            rows = rows[~repeated[rows]]
+        if len(earlier) and len(rows):
+            repeated[rows] = _overlap(trips, looks, rows, earlier)
+        earlier = np.append(earlier, rows[~repeated[rows]])
+    return repeated
+
+
+def _seen_before(keys: Hashes) -> Flags:
+    in_order = np.sort(keys)  # far quicker than a hash table, and most days have no repeat
+    if (in_order[1:] != in_order[:-1]).all():
+        return np.zeros(len(keys), bool)
+    return pd.Series(keys).duplicated().to_numpy()
+
+
+def _occurrence(keys: Hashes) -> Integers:
+    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+
+
+def _is_doubled(looks: Hashes) -> bool:
+    """Some exports hold every row twice."""
+    counts = np.unique(looks, return_counts=True)[1]
+    return len(counts) >= _FEWEST_DOUBLED and not (counts % 2).any()
+
+
+def _overlap(trips: Trips, looks: Hashes, rows: Integers, earlier: Integers) -> Flags:
+    """The `rows` of one table that earlier tables hold too, perhaps in another layout or under other ids."""
+    alike = pd.Series(looks[rows]).isin(looks[earlier]).to_numpy(copy=True)
+    if not alike.any():
+        return alike
+    theirs = pd.Series(looks[earlier]).value_counts()
+    alike[alike] = _occurrence(looks[rows[alike]]) < theirs.loc[looks[rows[alike]]].to_numpy()
+    # Where exports overlap, most rows of that stretch match. A month cut into parts has a few matches by chance.
+    start = trips["start"] // 60
+    within = (start >= start[rows[alike]].min()) & (start <= start[rows[alike]].max())
+    is_dense = alike.sum() > min(within[rows].sum(), within[earlier].sum()) / 2
+    ids_differ = trips["identity"][rows].all() and trips["identity"][earlier].all()
+    return alike & is_dense & (not ids_differ or alike.sum() >= _FEWEST_AGAINST_IDS)

@@ -1,0 +1,83 @@
+"""Each id and name under which trips show a station: when, where and how often."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bikecast.data.system import Station
+from bikecast.data.tables.cells import Integers, Reals
+from bikecast.data.trips.parsing import Label, Stops
+from bikecast.errors import TooLargeError
+
+MAX_LABELS = 200_000
+_POSITIONS_KEPT = 9
+_NO_STATION: Label = (None, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    code: int
+    station: Station
+    """Its id is empty where the rows give only a name."""
+    first: float
+    last: float
+    departures: int
+    arrivals: int
+    tables: frozenset[int]
+
+    @property
+    def trips(self) -> int:
+        return self.departures + self.arrivals
+
+
+class Sightings:
+    def __init__(self) -> None:
+        self._codes: dict[Label, int] = {_NO_STATION: 0}
+        self._tables: dict[int, set[int]] = {}
+        self._first, self._last = np.full(MAX_LABELS, np.inf), np.zeros(MAX_LABELS)
+        self._trips = np.zeros((2, MAX_LABELS), np.int64)
+        self._positions = [np.empty((0, 4))]
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def add(self, stops: Stops, flow: int, start: Reals, table: int, name: str) -> Integers:
+        """Each trip's code, which is the same in every piece."""
+        own = [self._codes.setdefault(label, len(self._codes)) for label in stops.labels]
+        if len(self) > MAX_LABELS:
+            raise TooLargeError(f"{name} has more than the limit of {MAX_LABELS:,} stations; check --column")
+        self._tables.setdefault(table, set()).update(own)
+        codes = np.array(own, np.int64)[stops.codes]
+        np.minimum.at(self._first, codes, start)
+        np.maximum.at(self._last, codes, start)
+        self._trips[flow, : len(self)] += np.bincount(codes, minlength=len(self))
+        self._positions.append(np.column_stack([codes[stops.placed], start[stops.placed], stops.positions]))
+        if sum(map(len, self._positions)) > 100_000 + 2 * _POSITIONS_KEPT * len(self):
+            self._positions = [self._latest_positions().to_numpy()]
+        return codes
+
+    def all(self) -> list[Sighting]:
+        places = self._latest_positions().groupby("code").median().round(6).reindex(range(len(self)))
+        positions = places[["latitude", "longitude"]].astype(object).where(places.notna(), None).to_numpy()
+        tables: list[set[int]] = [set() for _ in self._codes]
+        for table, codes in self._tables.items():
+            for code in codes:
+                tables[code].add(table)
+        return [
+            Sighting(
+                code,
+                Station(station_id=found or "", name=name, latitude=positions[code, 0], longitude=positions[code, 1]),
+                float(self._first[code]),
+                float(self._last[code]),
+                int(self._trips[0, code]),
+                int(self._trips[1, code]),
+                frozenset(tables[code]),
+            )
+            for (found, name), code in self._codes.items()
+            if code
+        ]
+
+    def _latest_positions(self) -> pd.DataFrame:
+        positions = pd.DataFrame(np.concatenate(self._positions), columns=["code", "time", "latitude", "longitude"])
+        return positions.sort_values("time", kind="stable").groupby("code").tail(_POSITIONS_KEPT)
