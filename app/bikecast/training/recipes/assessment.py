@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from bikecast.model.table.columns import category
 from bikecast.model.table.model import TableModel
-from bikecast.training.recipes.examples import Examples, Table
+from bikecast.training.recipes.examples import Examples
 from bikecast.training.recipes.recipe import Recipe
+from bikecast.training.recipes.table import Table
 from bikecast.training.report.findings import HeldOut
 
 

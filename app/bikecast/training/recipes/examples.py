@@ -11,42 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
-from bikecast.data.tables.files import read_table
 from bikecast.errors import InvalidInputError, TooLargeError
 from bikecast.model.scaling import Scaling
-from bikecast.model.table.columns import Columns, category, is_empty, number, numbers, positions
+from bikecast.model.table.columns import Columns, category, is_empty, number, positions
 from bikecast.model.table.model import Target
-from bikecast.training.recipes.recipe import ROW_NUMBER, Recipe
+from bikecast.training.recipes.recipe import Recipe
+from bikecast.training.recipes.table import Table, read_columns
 
 MAX_CATEGORIES, MAX_CLASSES, MAX_CELLS = 1_000, 100, 100_000_000
 _FEWEST_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Table:
-    """The columns that a recipe names, under the recipe's spelling."""
-
-    path: Path
-    cells: dict[str, NDArray[Any]]
-    row_numbers: NDArray[Any]
-    """From 1, below the header."""
-    unused: tuple[str, ...]
-
-    def take(self, rows: NDArray[Any]) -> "Table":
-        cells = {column: values[rows] for column, values in self.cells.items()}
-        return Table(self.path, cells, self.row_numbers[rows], self.unused)
-
-    def __len__(self) -> int:
-        return len(self.row_numbers)
-
-    def __getitem__(self, column: str) -> list[Any]:
-        return list(self.cells[column])
-
-    def numbers(self, column: str) -> NDArray[np.float64]:
-        return numbers(self[column], column, self.refusal)
-
-    def refusal(self, row: int, column: str, cause: str) -> InvalidInputError:
-        return InvalidInputError(f"{self.path}, row {self.row_numbers[row]} below the header: {column} {cause}")
 
 
 @dataclass(frozen=True)
@@ -74,7 +47,7 @@ class Examples:
 
 def examples(path: Path, recipe: Recipe, seed: int) -> Examples:
     """Categories, classes and scaling statistics all come from the training rows alone."""
-    table, warnings, name = _read(path, recipe), list[str](), recipe.target.column
+    table, warnings, name = read_columns(path, recipe), list[str](), recipe.target.column
     needed = (name, *recipe.input_columns, *filter(None, [recipe.report.baseline]))
     empty = {column: np.array([is_empty(value) for value in table[column]], bool) for column in needed}
     training, test = _split(_without(table, empty, "rows were left out for an empty cell", warnings), recipe, seed)
@@ -106,22 +79,6 @@ def examples(path: Path, recipe: Recipe, seed: int) -> Examples:
     scaling = _scaling(recipe, columns, *encoded[0][1:])
     parts = [Part(part, scaling.of(columns.input_names).apply(inputs), targets) for part, inputs, targets in encoded]
     return Examples(columns, target, scaling, parts[0], parts[1], warnings)
-
-
-def _read(path: Path, recipe: Recipe) -> Table:
-    frame, report = read_table(path).iloc[: recipe.split.first_rows], recipe.report
-    row_numbers = np.arange(len(frame)) + 1
-    cells = {ROW_NUMBER: row_numbers.astype(object)} if recipe.inputs.row_number else {}
-    named = recipe.target.column, *recipe.input_columns, *report.name_rows_by, report.day, report.baseline
-    headers = [str(header).strip() for header in frame.columns]
-    for column in filter(None, named):
-        if column not in cells:
-            found = [place for place, header in enumerate(headers) if header.casefold() == column.casefold()]
-            if len(found) != 1:
-                fault = "more than one" if found else "no"
-                raise InvalidInputError(f"{path} has {fault} column {column!r}; its columns are {', '.join(headers)}")
-            cells[column] = frame.iloc[:, found[0]].to_numpy(object, na_value=None)
-    return Table(path, cells, row_numbers, tuple(header for header in headers if header not in recipe.input_columns))
 
 
 def _without(table: Table, faults: dict[str, NDArray[Any]], what: str, warnings: list[str]) -> Table:

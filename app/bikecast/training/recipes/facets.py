@@ -4,8 +4,8 @@ import numpy as np
 
 from bikecast.model.inspection.labels import Facet
 from bikecast.model.table.columns import Columns, category, number, positions
-from bikecast.training.recipes.examples import Table
 from bikecast.training.recipes.recipe import Recipe
+from bikecast.training.recipes.table import Table
 
 _CYCLE = 7  # this many levels or more, with words of their own, are weekdays, months or hours: the last meets the first
 

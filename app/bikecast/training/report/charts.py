@@ -1,7 +1,7 @@
 """The report's charts, as Plotly figures in plain data."""
 
+import html
 from collections.abc import Sequence
-from html import escape
 from itertools import groupby
 from typing import Any
 
@@ -31,7 +31,7 @@ def losses(curves: Losses) -> Figure:
 
 def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
     """Points are drawn by position, since a table's rows need have no time."""
-    names = [escape(name) for name in held_out.point_names or held_out.days]  # Plotly reads tags in any text
+    names = [_text(name) for name in held_out.point_names or held_out.days]
     data = []
     if held_out.low is not None and held_out.high is not None:
         edge = {"line": {"width": 0}, "hoverinfo": "skip"}
@@ -39,20 +39,25 @@ def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
         data.append(_line("", held_out.low, _BLUE) | edge | {"showlegend": False})
         data.append(_line(f"{held_out.interval:.0%} interval", held_out.high, _BLUE) | edge | band)
     actual, predicted = _line("actual", held_out.actual, _INK), _line("predicted", held_out.predicted, _BLUE)
-    y_axis: dict[str, Any] = {"title": {"text": escape(held_out.quantity)}}
+    y_axis: dict[str, Any] = {"title": {"text": _text(held_out.quantity)}}
     if held_out.classes:
         wrong = np.where(held_out.actual != held_out.predicted, held_out.predicted, np.nan)
         predicted = _line("wrong", wrong, _RED) | {"mode": "markers", "marker": {"symbol": "x"}}
-        y_axis |= {"tickvals": list(range(len(held_out.classes))), "ticktext": list(map(escape, held_out.classes))}
+        y_axis |= {"tickvals": list(range(len(held_out.classes))), "ticktext": list(map(_text, held_out.classes))}
     data += [trace | {"text": names, "hovertemplate": "%{y}  (%{text})"} for trace in (actual, predicted)]
 
     runs = [list(run) for _, run in groupby(range(len(names)), held_out.days.__getitem__)]
     ticks = [run[0] for run in runs[:: len(runs) // _TICKS + 1]]
-    layout = _layout({"tickvals": ticks, "ticktext": [escape(held_out.days[tick]) for tick in ticks]}, y_axis)
+    layout = _layout({"tickvals": ticks, "ticktext": [_text(held_out.days[tick]) for tick in ticks]}, y_axis)
     shade = {"fillcolor": f"{_RED}22", "line": {"width": 0}, "layer": "below"}
     marked = [run for run in runs if held_out.days[run[0]] in marked_days]
     layout["shapes"] = [_span("rect", run[0] - 0.5, run[-1] + 0.5) | shade for run in marked]
     return {"data": data, "layout": layout}
+
+
+def _text(text: str) -> str:
+    """Plotly reads tags in any text."""
+    return html.escape(text, quote=False)
 
 
 def _line(name: str, values: NDArray[Any], colour: str) -> Figure:

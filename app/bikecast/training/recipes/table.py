@@ -1,0 +1,72 @@
+"""The cells that a recipe needs from a user's file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.data.tables import cells as typed
+from bikecast.data.tables.files import Files
+from bikecast.errors import InvalidInputError
+from bikecast.model.table.columns import numbers
+from bikecast.training.recipes.recipe import ROW_NUMBER, Recipe
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that a recipe names, under the recipe's spelling."""
+
+    path: Path
+    cells: dict[str, NDArray[Any]]
+    row_numbers: NDArray[Any]
+    """As an editor shows them."""
+    unused: tuple[str, ...]
+
+    def take(self, rows: NDArray[Any]) -> "Table":
+        cells = {column: values[rows] for column, values in self.cells.items()}
+        return Table(self.path, cells, self.row_numbers[rows], self.unused)
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __getitem__(self, column: str) -> list[Any]:
+        return list(self.cells[column])
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        return numbers(self[column], column, self.refusal)
+
+    def refusal(self, row: int, column: str, cause: str) -> InvalidInputError:
+        return InvalidInputError(f"{self.path}, row {self.row_numbers[row]}: {column} {cause}")
+
+
+def read_columns(path: Path, recipe: Recipe) -> Table:
+    report, inputs, target = recipe.report, recipe.inputs, recipe.target
+    numeric = {*inputs.standardised, *inputs.unchanged, report.baseline, target.classes != "values" and target.column}
+    named = target.column, *inputs.one_hot, *inputs.unchanged, *inputs.standardised, *report.name_rows_by
+    with Files() as files:
+        table = files.only_table(path)
+        headers = {name: _header(path, table.headers, name) for name in (*named, report.day, report.baseline) if name}
+        rows = table.whole(list(headers.values()))
+    cells = {name: _values(rows[header], name in numeric) for name, header in headers.items()}
+    filled = np.flatnonzero(np.any([typed.filled(rows[header]) for header in headers.values()], axis=0))
+    unused = tuple(header for header in table.headers if header not in recipe.input_columns)
+    found = Table(path, cells, rows.first_row + np.arange(len(rows)), unused).take(filled[: recipe.split.first_rows])
+    if inputs.row_number:
+        found.cells[ROW_NUMBER] = np.arange(len(found)) + 1
+    return found
+
+
+def _header(path: Path, headers: list[str], column: str) -> str:
+    found = [column] if column in headers else [header for header in headers if header.casefold() == column.casefold()]
+    if len(found) != 1:
+        fault = "more than one" if found else "no"
+        raise InvalidInputError(f"{path} has {fault} column {column!r}; its columns are {', '.join(headers)}")
+    return found[0]
+
+
+def _values(cells: typed.Cells, numeric: bool) -> NDArray[Any]:
+    """None where blank. A cell that should be a number and is not stays text, so that an error can quote it."""
+    text: NDArray[Any] = typed.identifiers(cells).to_numpy(zero_copy_only=False)
+    return np.where(np.isnan(values := typed.numbers(cells)), text, values) if numeric else text

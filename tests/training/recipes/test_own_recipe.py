@@ -1,0 +1,130 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from bikecast.cli.main import main
+from bikecast.errors import InvalidInputError
+from bikecast.store.store import Store
+from bikecast.training.recipes.recipe import read_recipe
+from tests.tables import repairs, train_on
+
+ROW = {"depot": "Harbour", "trips": 1000, "rain_mm": 1.5}
+BRIEF = {"epochs": 2}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return train_on(tmp_path_factory.mktemp("own"))[1]
+
+
+def test_it_learns_the_rule_of_the_table(model):
+    assert model.predict([ROW, ROW | {"depot": "Zürich West", "trips": 500}]) == pytest.approx([42, 14], abs=1.5)
+    assert model.manifest["scores"]["mae"] < 1.2 < 7 < model.manifest["scores"]["baseline_mae"]
+
+
+def test_a_whole_row_of_text_predicts_like_a_clean_one(model):
+    as_read = {"date": "2026-01-01", "depot": " harbour", "trips": "1000", "rain_mm": "1.5", "repairs": ""}
+    assert model.predict([as_read]) == model.predict([ROW])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"depot": "South"}, r"rows\[1\].depot is 'South', a category never seen in training; those seen are Harbour"),
+        ({"trips": "many"}, r"rows\[1\].trips is 'many', but must be a number"),
+        ({"trips": None}, r"rows\[1\].trips has no value"),
+        ({"trips": 1e6}, r"rows\[1\].trips is 1e\+06, but ran from"),
+        ({"rain": 2}, r"rows\[1\].rain is not a column"),
+    ],
+)
+def test_a_bad_cell_is_named(model, change, message):
+    with pytest.raises(InvalidInputError, match=message):
+        model.predict([ROW, ROW | change])
+
+
+def test_classes_keep_their_own_names(tmp_path):
+    table = repairs().assign(repairs=lambda days: np.where(days.repairs > 30, "overtime", "usual"))
+    trained, model = train_on(tmp_path, table, target={"classes": "values"})
+    assert model.predict([ROW, ROW | {"depot": "North", "trips": 300}]) == ["overtime", "usual"]
+    assert trained.scores["error_rate"] < 0.1
+
+
+def test_the_floor_holds(tmp_path):
+    _, model = train_on(tmp_path, target={"floor": 20})
+    assert model.predict([ROW | {"depot": "North", "trips": 200}]) == [20]
+
+
+@pytest.mark.parametrize("keep", ["best", "cross_validated"])
+def test_the_test_rows_shape_neither_the_scaling_nor_the_weights(tmp_path, keep):
+    altered = repairs()
+    altered.loc[240:, ["trips", "repairs"]] *= 3
+    models = [train_on(tmp_path, table, training={"keep": keep, "epochs": 12})[1] for table in (repairs(), altered)]
+    assert models[0].predict([ROW]) == models[1].predict([ROW])
+    scaling = json.loads((tmp_path / "store/repairs/2/scaling.json").read_text())
+    assert scaling["trips"]["mean"] == pytest.approx(altered.trips[:240].mean())
+
+
+def test_another_seed_gives_another_model(tmp_path):
+    first, again, other = (train_on(tmp_path, seed=seed, training=BRIEF)[1].predict([ROW]) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_constant_column_has_no_say(tmp_path):
+    _, model = train_on(tmp_path, repairs().assign(rain_mm=2016), training=BRIEF)
+    assert model.predict([ROW | {"rain_mm": 2016}]) == model.predict([ROW | {"rain_mm": 2030}])
+
+
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_model(tmp_path):
+    saved = "Workshop log\r\n\r\n" + repairs().rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",")
+    clean, other = (train_on(tmp_path, table, training=BRIEF)[1] for table in (repairs(), saved.encode("cp1252")))
+    assert clean.manifest["data"] == other.manifest["data"]
+    assert clean.predict([ROW | {"depot": "Zürich West"}]) == other.predict([ROW | {"depot": "Zürich West"}])
+
+
+def test_rows_that_are_left_out_are_counted(tmp_path):
+    table = repairs()
+    table.loc[[4, 9], "rain_mm"], table.loc[299, "depot"] = np.nan, "South"
+    warnings = " ".join(train_on(tmp_path, table, training=BRIEF)[0].warnings)
+    assert "2 of 300 rows were left out for an empty cell, in rain_mm; the first is row 6" in warnings
+    assert "1 of 60 test rows were left out for a category that no training row has, in depot" in warnings
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"training": {"epoch": 5}}, "recipe.toml: training.epoch: is not a key"),
+        ({"network": {"activation": "gelu"}}, "network.activation: Input should be 'sigmoid'"),
+        ({"inputs": {"unchanged": ["repairs"]}}, "'repairs' is named twice"),
+        ({"inputs": {"unchanged": ["wind"]}}, "table.csv has no column 'wind'; its columns are date, depot"),
+        ({"inputs": {"one_hot": [], "unchanged": ["depot"]}}, "table.csv, row 2: depot is .*, but must be a number"),
+        ({"split": {"test": 298}}, "300 rows are too few to test on 298"),
+        ({"training": {"optimiser": "sgd", "learning_rate": 900}}, "diverged; lower learning_rate"),
+    ],
+)
+def test_a_bad_recipe_names_the_cause_and_stores_nothing(tmp_path, sections, message):
+    with pytest.raises(InvalidInputError, match=message):
+        train_on(tmp_path, **sections)
+    assert "repairs" not in Store(tmp_path / "store").names()
+
+
+def test_an_unknown_recipe_lists_the_built_in_ones():
+    with pytest.raises(InvalidInputError, match="book-classifier, book-index, book, housing, temperature"):
+        read_recipe("boook")
+
+
+def test_a_recipe_cannot_take_a_demand_models_name(tmp_path, trained_store):
+    shutil.copytree(trained_store / "city", tmp_path / "store/city")
+    with pytest.raises(InvalidInputError, match="city is a demand model"):
+        train_on(tmp_path, name="city")
+
+
+def test_a_shareable_version_holds_no_rows(tmp_path):
+    train_on(tmp_path, training=BRIEF, report={"name_rows_by": ["date"]})
+    files = [str(tmp_path / "table.csv"), "--recipe", str(tmp_path / "recipe.toml"), "--store", str(tmp_path / "store")]
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["train", *files, "--name", "repairs", "--shareable"])
+    whole, shared = (b"".join(file.read_bytes() for file in tmp_path.glob(f"store/repairs/{v}/*")) for v in "12")
+    assert b"2025-10-01" in whole
+    assert b"2025-10-01" not in shared
