@@ -1,7 +1,7 @@
 # Any Debian-like image with Python 3.11 or later and its venv module.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
-FROM ${BASE_IMAGE} AS build
+FROM ${BASE_IMAGE} AS libraries
 # pip's options for finding a CPU build of torch. The default build brings gigabytes of CUDA.
 ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
 ENV PATH=/opt/bikecast/bin:$PATH
@@ -14,13 +14,16 @@ RUN python3 -m venv /opt/bikecast \
     && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >requirements.txt \
     && pip install --no-cache-dir --constraint constraints.txt --no-deps ${TORCH_SOURCE} torch \
     && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
+
+FROM libraries AS package
 COPY . .
-RUN pip install --no-cache-dir --no-deps .
+RUN pip install --no-cache-dir --no-deps --no-warn-script-location --root /package .
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --user-group --create-home bikecast \
     && install --directory --owner bikecast --group bikecast /store
-COPY --from=build /opt/bikecast /opt/bikecast
+COPY --from=libraries /opt/bikecast /opt/bikecast
+COPY --from=package /package/opt/bikecast /opt/bikecast
 ENV PATH=/opt/bikecast/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     BIKECAST_STORE=/store \

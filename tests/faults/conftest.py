@@ -8,7 +8,7 @@ def store(tmp_path):
     """Has two versions of "town", of which the first is current."""
     store = Store(tmp_path / "store")
     for _ in range(2):
-        store.add("town", {"model.pt": b"weights"}, {})
+        store.add("town", {"model.pt": bytes(7)}, {})
     store.promote("town", "1")
     return store
 

@@ -18,6 +18,12 @@ sys.addaudithook(count_step)
 """
 
 
+def adding_a_version(store_path, size):
+    """Code that adds a version of "town" with a file of this many bytes."""
+    store = f"from bikecast.store.store import Store; Store({str(store_path)!r})"
+    return f"{store}.add('town', {{'model.pt': bytes({size})}}, {{}})"
+
+
 def killed_at(step, within, code):
     """False if `code` ended before that many steps. A step creates, writes, flushes or renames a path with `within`."""
     run = subprocess.run([sys.executable, "-c", _TRIPWIRE.format(step=step, within=str(within)) + code])

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from bikecast.store.store import Store
+from tests.faults.killing import adding_a_version
 from tests.servers import COMMAND, problem, serving
 
 
@@ -48,12 +49,10 @@ def disk(tmp_path):
 def test_a_full_disk_changes_nothing_in_the_store(disk, store):
     shutil.copytree(store.path, disk.seen, dirs_exist_ok=True)
     before = sorted(disk.seen.rglob("*"))
-    add = f"from bikecast.store.store import Store; Store({str(disk.path)!r}).add('town', {{'model.pt': bytes(99_999)}}, {{}})"
+    add = sys.executable, "-c", adding_a_version(disk.path, 99_999)
     promote = *COMMAND, "models", "promote", "town", "2", "--store", disk.path
     with disk.full(but_for=8192):
-        assert (
-            f"UnavailableError: cannot write {disk.path}/town/3: No space" in disk.run(sys.executable, "-c", add).stderr
-        )
+        assert f"UnavailableError: cannot write {disk.path}/town/3: No space" in disk.run(*add).stderr
     with disk.full():
         refused = disk.run(*promote)
     assert refused.returncode == 1

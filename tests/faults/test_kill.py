@@ -8,19 +8,19 @@ import numpy as np
 
 from bikecast.live.observations import Observations
 from bikecast.store.loading import load
-from tests.faults.killing import killed_at
+from tests.faults.killing import adding_a_version, killed_at
 from tests.servers import eventually, serving
 
 
 def test_a_version_appears_whole_or_not_at_all_wherever_its_writer_is_killed(store):
-    code = f"from bikecast.store.store import Store; Store({str(store.path)!r}).add('town', {{'model.pt': b'weights'}}, {{}})"
+    code = adding_a_version(store.path, 7)
     outcomes = set()
     for step in itertools.count(1):
         before = store.versions("town")
         if not killed_at(step, store.path / "town", code):
             break
         outcomes.add(len(store.versions("town")) - len(before))
-        assert all(store.read("town", version).files == {"model.pt": b"weights"} for version in store.versions("town"))
+        assert all(store.read("town", version).files == {"model.pt": bytes(7)} for version in store.versions("town"))
         assert store.current("town") == "1"
     assert outcomes == {0, 1}
     assert not list(store.path.glob("town/.*"))
