@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import date, timedelta
 
 import orjson
 
@@ -47,7 +48,7 @@ def test_hours_left_out_come_from_the_provider_or_are_typical_when_it_fails(trai
         assert metric(server, "bikecast_provider_failures_total") == 0
 
         service.key = "changed"
-        weeks_ago = server.get("/v1/models/city/counts?hours=336").json()["times"][0]
+        weeks_ago = f"{date.today() - timedelta(weeks=2)}T12:00"
         assert forecast(start=weeks_ago)["weather"] == ["typical"] * 3
         eventually(lambda: metric(server, "bikecast_provider_failures_total", provider="weather") == 1)
         assert "HTTP 400" in server.log()

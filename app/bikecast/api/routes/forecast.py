@@ -44,7 +44,8 @@ async def forecast(call: Call) -> Document | bytes:
     provided = await call.provided_weather(forecaster, request) if call.service.weather else ()
     # Working out a station costs a small part of what writing its answer does.
     cost = answered + cells // 20 + len(request.closures) * limits.CELLS_A_CLOSURE
-    if not forecaster.is_prepared(request):
+    # Reading recent counts is the slow part of a first request, unless they are one series.
+    if cells > request.hours and not forecaster.is_prepared(request):
         cost += cells
     elif cost <= limits.INLINE_CELLS and not provided:
         return (await call.service.batcher.forecast(forecaster, request, cost)).document()

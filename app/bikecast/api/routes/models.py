@@ -17,6 +17,7 @@ from bikecast.api.service import Service, TheService
 from bikecast.data.system import Station
 from bikecast.errors import DamagedVersionError, NotFoundError
 from bikecast.model.table.model import TableModel
+from bikecast.settings import Settings
 
 FOLLOW_SECONDS = 0.5
 
@@ -62,6 +63,7 @@ class Description(ModelAnswer):
     timezone: NotRequired[str]
     flows: NotRequired[list[str]]
     stations: NotRequired[list[Station]]
+    gbfs_feed: NotRequired[Annotated[bool, Field(description="Whether rebalance can take the stock from a feed.")]]
     categories: NotRequired[dict[str, list[str]]]
     ranges: NotRequired[dict[str, tuple[float, float]]]
     target: NotRequired[str]
@@ -90,7 +92,7 @@ async def describe_model(call: Call) -> bytes:
             "scores": model.manifest.get("scores", {}),
             "data": model.manifest.get("data", {}),
             "credit": model.manifest.get("credit"),
-            **_inputs(served),
+            **_inputs(served, call.service.settings),
         },
         cells=0,
     )
@@ -127,7 +129,7 @@ def _version(registry: Registry, name: str, version: str) -> Version:
     return Version(version=version, created=manifest["created"], scores=manifest.get("scores", {}))
 
 
-def _inputs(served: Served) -> dict[str, Any]:
+def _inputs(served: Served, settings: Settings) -> dict[str, Any]:
     model = served.model
     if isinstance(model, TableModel):
         columns, target = model.columns, model.target
@@ -139,4 +141,5 @@ def _inputs(served: Served) -> dict[str, Any]:
         "timezone": model.system.timezone,
         "flows": model.flows,
         "stations": [station.model_dump() for station in stations],
+        "gbfs_feed": model.name in settings.gbfs_feeds,
     }
