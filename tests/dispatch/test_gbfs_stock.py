@@ -110,16 +110,20 @@ def test_scooters_are_not_bikes(forecaster):
         ("v1_bcycle", "station_id", 37, {}),
         ("v1_citibike_2019", "short_name", 805, {"valet": 21, "closed": 19}),
         ("v1_velib_2024", "stationCode", 1432, {"closed": 53}),
-        ("v2.3_divvy_2025", "short_name", 934, {"unknown": 870, "closed": 7}),
+        ("v2.3_divvy_2025", "short_name", 941, {"unknown": 870}),
         ("v2_nextbike", "short_name", 49, {"closed": 1}),
         ("v3_cyclocity", "station_id", 0, {"silent": 115}),
+        ("v3_cyclocity 2025-09-25T16:30:00Z", "station_id", 115, {}),  # when its stations last reported
     ],
 )
 def test_published_feeds_give_advice_for_stations_known_by_their_trip_ids(
     forecaster, tmp_path, feed, trip_id, advised, skipped
 ):
-    posted = {path.stem: json.loads(path.read_bytes()) for path in (PUBLISHED / feed).glob("*.json")}
-    trip_ids = {str(row["station_id"]): row[trip_id] for row in rows(posted, "station_information") if trip_id in row}
+    folder, _, updated = feed.partition(" ")
+    posted = {path.stem: json.loads(path.read_bytes()) for path in (PUBLISHED / folder).glob("*.json")}
+    posted["station_status"] |= {"last_updated": updated} if updated else {}
+    information = rows(posted, "station_information")
+    trip_ids = {str(row["station_id"]): row[trip_id].strip() for row in information if trip_id in row}
     system = told_of(forecaster, [{"station_id": name} for name in set(trip_ids.values())], tmp_path)
     advice = ask(system, hours=4, **posted)
     assert (len(advice["stations"]), Counter(row["reason"] for row in advice["skipped"])) == (advised, skipped)
@@ -127,8 +131,8 @@ def test_published_feeds_give_advice_for_stations_known_by_their_trip_ids(
     for station in advice["stations"]:
         row = published[station["station_id"]]
         assert station["model_station_id"] == trip_ids[station["station_id"]]
-        assert station["bikes"] == row["num_bikes_available"]
-        assert station["usable_docks"] == row["num_bikes_available"] + row["num_docks_available"]
+        assert station["bikes"] == row.get("num_vehicles_available", row.get("num_bikes_available"))
+        assert station["usable_docks"] == station["bikes"] + row["num_docks_available"]
     assert bool(advice["moves"]) == bool(advised)
     assert_moves_fit(advice)
     assert len(gbfs.read_stations(posted["station_information"])) == len(published)

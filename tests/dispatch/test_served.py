@@ -30,6 +30,7 @@ def site(trained_store, tmp_path_factory):
             server.headers["Authorization"] = f"Bearer {KEY}"
             hour = SYSTEM.clock.hour_at(began)
             eventually(lambda: server.log().count("startup complete") == 2, 120)
+            assert "serving town" in server.log(), server.log()
             eventually(lambda: len(observations.finished("town", hour, hour + 2)[1].shares), 120)
             time.sleep(1)  # in which a second sampler would show itself
             yield SimpleNamespace(
