@@ -77,10 +77,26 @@ def test_a_constant_column_has_no_say(tmp_path):
 
 
 def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_model(tmp_path):
-    saved = "Workshop log\r\n\r\n" + repairs().rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",")
+    typed = repairs().assign(trips=lambda days: days.trips.map("{:,}".format).str.replace(",", "."))
+    typed.loc[:20, "depot"] = typed.depot.str.replace(" ", "\N{NO-BREAK SPACE}")
+    saved = "Workshop log\r\n\r\n" + typed.rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",")
     clean, other = (train_on(tmp_path, table, training=BRIEF)[1] for table in (repairs(), saved.encode("cp1252")))
     assert clean.manifest["data"] == other.manifest["data"]
-    assert clean.predict([ROW | {"depot": "Zürich West"}]) == other.predict([ROW | {"depot": "Zürich West"}])
+    assert clean.predict([ROW | {"depot": "Zürich West"}]) == other.predict([ROW | {"depot": "Zu\u0308rich West"}])
+
+
+def test_a_point_that_may_group_thousands_is_not_guessed(tmp_path):
+    table = repairs().round().assign(trips=lambda days: days.trips.map("{:,}".format).str.replace(",", "."))
+    with pytest.raises(InvalidInputError, match=r"column 'trips': '1\.\d+' may be a fraction or thousands"):
+        train_on(tmp_path, table)
+
+
+def test_a_total_row_is_not_an_example(tmp_path):
+    table = repairs()
+    table.loc[300] = ["Total", "North", *table[["trips", "rain_mm", "repairs"]].sum()]
+    trained, model = train_on(tmp_path, table, training=BRIEF)
+    assert model.manifest["data"]["test_rows"] == 60
+    assert "1 of 301 rows were left out as the total of the others" in " ".join(trained.warnings)
 
 
 def test_rows_that_are_left_out_are_counted(tmp_path):

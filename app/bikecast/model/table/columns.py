@@ -1,6 +1,7 @@
 """How a table's columns become a network's inputs, in training and in serving alike."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -29,8 +30,8 @@ def number(value: Any) -> float:
 
 
 def category(value: Any) -> str:
-    """One spelling for 7, 7.0 and "07", and for true and 1, which files and JSON do not keep apart."""
-    text, as_number = str(value).strip(), number(value)
+    """One spelling for 7, 7.0 and "07", for true and 1, and for text that only differs in how it was typed."""
+    text, as_number = " ".join(unicodedata.normalize("NFKC", str(value)).split()), number(value)
     is_code = "_" in text or (isinstance(value, str) and "e" in text.casefold() and text.casefold() not in _TRUTHS)
     return f"{as_number + 0:.15g}" if abs(as_number) < LARGEST_NUMBER and not is_code else text
 

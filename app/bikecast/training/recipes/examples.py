@@ -49,6 +49,7 @@ def examples(path: Path, recipe: Recipe, seed: int) -> Examples:
     """Categories, classes and scaling statistics all come from the training rows alone."""
     table, warnings, name = read_columns(path, recipe), list[str](), recipe.target.column
     needed = (name, *recipe.input_columns, *filter(None, [recipe.report.baseline]))
+    table = _without(table, {name: _is_total(table[name])}, "rows were left out as the total of the others", warnings)
     empty = {column: np.array([is_empty(value) for value in table[column]], bool) for column in needed}
     training, test = _split(_without(table, empty, "rows were left out for an empty cell", warnings), recipe, seed)
 
@@ -79,6 +80,14 @@ def examples(path: Path, recipe: Recipe, seed: int) -> Examples:
     scaling = _scaling(recipe, columns, *encoded[0][1:])
     parts = [Part(part, scaling.of(columns.input_names).apply(inputs), targets) for part, inputs, targets in encoded]
     return Examples(columns, target, scaling, parts[0], parts[1], warnings)
+
+
+def _is_total(targets: Sequence[Any]) -> NDArray[np.bool_]:
+    """A spreadsheet's last row often sums the others."""
+    values, found = np.nan_to_num(list(map(number, targets))), np.zeros(len(targets), bool)
+    if np.count_nonzero(values) > _FEWEST_ROWS and abs(values[-1]) > np.abs(values[:-1]).max():
+        found[-1] = math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3)
+    return found
 
 
 def _without(table: Table, faults: dict[str, NDArray[Any]], what: str, warnings: list[str]) -> Table:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bikecast.data.tables import cells as typed
 from bikecast.data.tables.files import Files
+from bikecast.data.tables.table import Rows
 from bikecast.errors import InvalidInputError
 from bikecast.model.table.columns import numbers
 from bikecast.training.recipes.recipe import ROW_NUMBER, Recipe
@@ -49,7 +50,12 @@ def read_columns(path: Path, recipe: Recipe) -> Table:
         table = files.only_table(path)
         headers = {name: _header(path, table.headers, name) for name in (*named, report.day, report.baseline) if name}
         rows = table.whole(list(headers.values()))
-    cells = {name: _values(rows[header], name in numeric) for name, header in headers.items()}
+    counted = {name: header for name, header in headers.items() if name in numeric}
+    commas = any(typed.matches(typed.text(rows[header]), r"\d,(\d\d?|\d{4,})$").any() for header in counted.values())
+    cells = {
+        name: _numbers(rows, header, commas) if name in counted else _text(rows, header)
+        for name, header in headers.items()
+    }
     filled = np.flatnonzero(np.any([typed.filled(rows[header]) for header in headers.values()], axis=0))
     unused = tuple(header for header in table.headers if header not in recipe.input_columns)
     found = Table(path, cells, rows.first_row + np.arange(len(rows)), unused).take(filled[: recipe.split.first_rows])
@@ -66,7 +72,16 @@ def _header(path: Path, headers: list[str], column: str) -> str:
     return found[0]
 
 
-def _values(cells: typed.Cells, numeric: bool) -> NDArray[Any]:
-    """None where blank. A cell that should be a number and is not stays text, so that an error can quote it."""
-    text: NDArray[Any] = typed.identifiers(cells).to_numpy(zero_copy_only=False)
-    return np.where(np.isnan(values := typed.numbers(cells)), text, values) if numeric else text
+def _numbers(rows: Rows, header: str, decimal_commas: bool) -> NDArray[Any]:
+    """None where blank. A cell that is no number stays text, so that an error can quote it."""
+    text = typed.text(rows[header])
+    grouped, bare = typed.matches(text, r"^-?[1-9]\d?\d?(\.\d\d\d)+$"), typed.matches(text, r"^-?\d{1,3}$")
+    whole = bool(((grouped | bare) == typed.filled(text)).all())
+    if whole and not decimal_commas and typed.matches(text, r"^-?[1-9]\d\d$").any():
+        rows.refuse(header, grouped, "may be a fraction or thousands; save the column without thousands separators")
+    values = typed.numbers(rows[header], whole and decimal_commas)
+    return np.where(np.isnan(values), _text(rows, header), values)
+
+
+def _text(rows: Rows, header: str) -> NDArray[Any]:
+    return np.asarray(typed.identifiers(rows[header]).to_numpy(zero_copy_only=False))
