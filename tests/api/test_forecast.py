@@ -1,4 +1,5 @@
 import codecs
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
@@ -6,6 +7,7 @@ import numpy as np
 import orjson
 import pytest
 
+from bikecast.api import limits
 from bikecast.api.bodies import encode, encode_in_pieces
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
@@ -83,7 +85,7 @@ def test_bad_input_is_refused_with_the_field_and_the_cause(server, body, field, 
         (b"", "empty"),
         (b"{", "Invalid JSON"),
         (b"[]", "object"),
-        (b'{"stations": ["\xff"]}', "Invalid JSON"),
+        (b'{"stations": ["Op\xe9ra"]}', "byte 17 of the body is not UTF-8"),
         (b'{"stations": ["\\ud800"]}', "Invalid JSON"),
         (b'{"weather": [{"time": "2030-06-04T06:00", "wind_kmh": NaN}]}', "finite"),
     ],
@@ -95,6 +97,14 @@ def test_a_body_that_cannot_be_read_is_refused(server, content, cause):
 def test_a_body_may_come_in_chunks_with_a_byte_order_mark_and_no_content_type(server):
     for content in (codecs.BOM_UTF8 + b'{"hours": 3}', iter([codecs.BOM_UTF8 + b'{"hou', b'rs": 3}'])):
         assert len(server.post(CITY, content=content).json()["times"]) == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("padding", [0, limits.INLINE_BYTES])
+def test_a_body_as_windows_saves_it_reads_the_same(server, encoding, padding):
+    body = day(temperature_c=21.5)
+    text = json.dumps(body, indent=4).replace("\n", "\r\n") + " " * padding
+    assert server.post(CITY, content=text.encode(encoding)).json() == server.post(CITY, json=body).json()
 
 
 def test_unknown_models_versions_routes_methods_and_parameters_are_named(server):

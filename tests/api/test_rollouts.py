@@ -4,6 +4,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import httpx
 import orjson
@@ -123,6 +124,21 @@ def test_a_damaged_version_is_refused_while_the_last_good_one_answers(workers, s
 
     store.rollback("rolled")
     eventually(lambda: workers.get("/v1/models/rolled").json()["refused"] is None)
+
+
+def test_a_refused_version_is_read_again_only_once_its_files_change(tmp_path, trained_store):
+    store = Store(tmp_path)
+    store.promote("rolled", add_copy(store, trained_store, "city"))
+    file = store.folder("rolled", "1") / "model.pt"
+    whole, registry = file.read_bytes(), Registry(store, lambda _: None)
+    truncate(file.parent)
+    with patch.object(store, "read", wraps=store.read) as read:
+        for _ in range(3):
+            registry.refresh()
+    assert (read.call_count, list(registry.refused)) == (1, ["rolled"])
+    file.write_bytes(whole)
+    registry.refresh()
+    assert (list(registry.current), registry.refused) == (["rolled"], {})
 
 
 def test_only_the_pinned_versions_used_last_stay_loaded(tmp_path, trained_store):

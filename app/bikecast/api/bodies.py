@@ -1,7 +1,6 @@
 """Request bodies in and answers out, within the limits and without stalling other requests."""
 
 import asyncio
-import codecs
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,7 +35,7 @@ class Body:
             while more:
                 chunk, more = await self._next_chunk()
                 body += chunk
-            return body.removeprefix(codecs.BOM_UTF8)
+            return body
         refuse_past(limit, announced or 0, 0)
         large, values, more = bytearray(), 0, True
         while more:
@@ -49,8 +48,6 @@ class Body:
             refuse_past(limit, len(large) + len(chunk), values)
             self._hold(len(chunk))
             large += chunk
-        if large.startswith(codecs.BOM_UTF8):
-            del large[: len(codecs.BOM_UTF8)]
         return large
 
     def release(self) -> None:

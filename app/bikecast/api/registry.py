@@ -3,12 +3,14 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from cachetools import TTLCache
 
 from bikecast.api import limits
 from bikecast.data.history import Observed
@@ -19,6 +21,8 @@ from bikecast.model.demand.request import ForecastRequest
 from bikecast.model.table.model import TableModel
 from bikecast.store.loading import load
 from bikecast.store.store import Store
+
+REFUSALS_KEPT, RETRY_SECONDS = 64, 300
 
 Model = DemandModel | TableModel
 Entry = TypeVar("Entry")
@@ -43,6 +47,7 @@ class Registry:
         """For each model whose current version cannot be served, the reason."""
         self._observed = observed
         self._pinned: OrderedDict[tuple[str, str], Served] = OrderedDict()
+        self._refusals: TTLCache[Hashable, str] = TTLCache(REFUSALS_KEPT, RETRY_SECONDS)
         self._loading = threading.Lock()
 
     def loaded(self, name: str, version: str | None) -> Served | None:
@@ -105,17 +110,34 @@ class Registry:
             log.info("serving %s version %s", name, served.model.version)
 
     def _load(self, name: str, version: str | None) -> Served:
+        """A refused version is tried again once its files change, and otherwise seldom: a try can take seconds."""
+        state = name, version, version and _state_of(self.store.folder(name, version))
+        if reason := self._refusals.get(state):
+            raise DamagedVersionError(reason)
+        try:
+            return self._load_and_try(name, version)
+        except DamagedVersionError as error:
+            self._refusals[state] = str(error)
+            raise
+
+    def _load_and_try(self, name: str, version: str | None) -> Served:
         model = load(self.store.read(name, version))
         if not isinstance(model, DemandModel):
             return Served(model, None)
         forecaster = Forecaster(model, self._observed(name))
         try:
             trial = forecaster.forecast(ForecastRequest(stations=()))
-        except (RuntimeError, ValueError, LookupError) as error:
+        except Exception as error:  # TorchScript's own error derives from nothing narrower
             raise DamagedVersionError(f"{name} version {model.version} is refused: a trial forecast fails") from error
         if not np.isfinite(trial.system_mean).all():
             raise DamagedVersionError(f"{name} version {model.version} is refused: it forecasts no numbers")
         return Served(model, forecaster)
+
+
+def _state_of(folder: Path) -> Hashable:
+    with suppress(OSError):
+        return frozenset((file.name, file.stat().st_size, file.stat().st_ctime_ns) for file in folder.iterdir())
+    return None
 
 
 def _without(entries: dict[str, Entry], name: str) -> dict[str, Entry]:

@@ -22,7 +22,7 @@ _PLAINER = {"extra_forbidden": "unknown field", "missing": "this field is requir
 
 def validate(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
     try:
-        return shape.model_validate_json(body)
+        return shape.model_validate_json(_text(body))
     except ValidationError as error:
         raise invalid_fields(error, first_row) from None
 
@@ -33,7 +33,7 @@ def validate_in_pieces(shape: type[Shape], body: bytes | bytearray) -> Shape:
     One call to pydantic would hold the interpreter, and so every other request, until the last row.
     """
     try:
-        document = json.loads(body, object_hook=_let_other_threads_run)
+        document = json.loads(_text(body), object_hook=_let_other_threads_run)
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"Invalid JSON: {error}") from None
     if not isinstance(document, dict):
@@ -52,6 +52,14 @@ def invalid_fields(error: ValidationError, first_row: int = 0) -> InvalidInputEr
         return InvalidInputError(f"the body has {error.error_count():,} faults; send a few rows of it to see them")
     details = error.errors(include_url=False, include_context=False, include_input=False)
     return InvalidFieldsError([_fault(detail, first_row) for detail in details[:FAULTS_SHOWN]])
+
+
+def _text(body: bytes | bytearray) -> str:
+    """As `json.loads` reads bytes: Windows saves JSON with a byte-order mark, or as UTF-16."""
+    try:
+        return body.decode(json.detect_encoding(body))
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"byte {error.start} of the body is not UTF-8; send JSON text in UTF-8") from None
 
 
 def _validate_piece(shape: type[Shape], piece: dict[str, Any], first_row: int = 0) -> Shape:
