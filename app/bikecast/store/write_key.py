@@ -15,6 +15,6 @@ def write_key(path: Path) -> str:
         with writing(path), FileLock(path.with_name(".lock")):
             if not path.exists():
                 write_atomically(path, f"{secrets.token_urlsafe(32)}\n".encode(), mode=0o600)
-    if not (key := path.read_text().strip()):
+    if not (key := path.read_text("utf-8-sig").strip()):
         raise InvalidInputError(f"{path} is empty; put a key in it, or delete it to have one generated")
     return key
