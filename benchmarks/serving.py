@@ -1,4 +1,4 @@
-"""Start-up time, memory, latency under mixed load, a soak, and two workers. Needs wrk, taskset and two cores.
+"""Start-up, memory, every route, latency under mixed load, a soak, and two workers. Needs wrk, taskset and two cores.
 
 python -m benchmarks.serving [--quick] [--mlserver PATH] [--store DIR] [PART...]
 """
@@ -8,11 +8,11 @@ import http.client
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
 
@@ -20,15 +20,15 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks.routes import city_requests, coming_hours, time_routes
 from bikecast.data.simulation import simulate
-from bikecast.store.store import Store
+from bikecast.store.store import STARTERS, Store
 from bikecast.training.demand.train import train
 from tests.servers import eventually, free_port, serving
 
 SERVER_CORE, CLIENT_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
 PEER_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "bench"
 PROBES_A_SECOND = 100
-MARK = 12.5
 # Each request gets other numbers in place of the first marks, so no cache of answers can help.
 WRK_SCRIPT = """
 function init(args) body, sent = io.open(args[1]):read("*a"), 0 end
@@ -41,32 +41,17 @@ end
 
 
 def make_store(folder, stations):
-    """Two simulated models. A short training changes their accuracy, not their speed."""
+    """Three synthetic models and a table model. A short training changes their accuracy, not their speed."""
     store = Store(folder)
-    for name, size in (("small", 0), ("large", stations)):
-        if name not in store.names():
+    for name, size in {"small": 0, "town": 30, "large": stations}.items():
+        if store.current(name) is None:
             train(simulate(size, 56).data, name, store, effort=0.05)
+    shutil.copytree(STARTERS / "starter-book", folder / "table", dirs_exist_ok=True)
     return folder
 
 
-def next_day(server, name):
-    start = datetime.fromisoformat(
-        server.post(f"/v1/models/{name}/forecast", json={"stations": []}).json()["observed_until"]
-    )
-    times = [(start + timedelta(hours=hour)).isoformat() for hour in range(24)]
-    return {"start": times[0], "weather": [{"time": time, "temperature_c": MARK, "wind_kmh": 11} for time in times]}
-
-
 def heavy_requests(server):
-    ids = [station["station_id"] for station in server.get("/v1/models/large").json()["stations"]]
-    day, last = next_day(server, "large"), server.get("/v1/models/large/counts?hours=1").json()["times"][0]
-    stock = [{"station_id": name, "bikes": number * 7 % 25, "capacity": 24} for number, name in enumerate(ids)]
-    counts = [{"time": last, "station_id": name, "departures": 2, "arrivals": 2} for name in ids]
-    return {
-        "/v1/models/large/forecast": day,
-        "/v1/models/large/rebalance": day | {"stations": stock},
-        "/v1/models/large/observations": {"counts": counts, "weather": [{"time": last, "temperature_c": MARK}]},
-    }
+    return {f"/v1/models/large/{action}": body for action, body in city_requests(server, "large").items()}
 
 
 @contextmanager
@@ -112,9 +97,14 @@ def resident_mb(process):
     return round(psutil.Process(process.pid).memory_info().rss / 1e6)
 
 
+def routes(store, seconds):
+    with serving(store) as server:
+        return time_routes(server, seconds / 20)
+
+
 def mixed(store, seconds):
     with serving(store, prefix=SERVER_CORE) as server:
-        probe = "/v1/models/small/forecast", next_day(server, "small"), seconds
+        probe = "/v1/models/small/forecast", coming_hours(server, "small"), seconds
         heavy, cores = heavy_requests(server), os.sched_getaffinity(0)
         os.sched_setaffinity(0, {1})
         alone = latencies_ms(server, *probe)
@@ -127,7 +117,7 @@ def mixed(store, seconds):
 
 def soak(store, seconds):
     with serving(store, prefix=SERVER_CORE) as server:
-        requests, sizes = heavy_requests(server) | {"/v1/models/small/forecast": next_day(server, "small")}, []
+        requests, sizes = heavy_requests(server) | {"/v1/models/small/forecast": coming_hours(server, "small")}, []
         with load(server, requests, 6 * seconds, connections=2) as rates:
             for _ in range(6):
                 time.sleep(seconds)
@@ -141,13 +131,13 @@ def workers(store, seconds):
     for count in (1, 2):
         with serving(store, options=["--workers", str(count)]) as server:
             eventually(lambda count=count: server.log().count("startup complete") == count, 60)
-            request = {"/v1/models/large/forecast": next_day(server, "large")}
+            request = {"/v1/models/large/forecast": coming_hours(server, "large")}
             parent = psutil.Process(server.process.pid)
             before = {process: sum(process.cpu_times()[:2]) for process in (parent, *parent.children())}
             with load(server, request, seconds, connections=16, prefix=()) as rates:
                 pass
             used = sorted(round((sum(p.cpu_times()[:2]) - start) / seconds, 2) for p, start in before.items())
-        figures[count] = {"per_s": rates["large/forecast"], "cores": used[-count:]}
+        figures[f"--workers {count}"] = {"per_s": rates["large/forecast"], "cores": used[-count:]}
     return figures
 
 
@@ -199,22 +189,26 @@ def _start_mlserver(program, folder):
             process.terminate()
 
 
+def _lines(figures):
+    return "\n".join(f"{name:30}{json.dumps(value)}" for name, value in figures.items())
+
+
 def main():
-    under_load = {"mixed": mixed, "soak": soak, "workers": workers}
+    under_load = {"routes": routes, "mixed": mixed, "soak": soak, "workers": workers}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["start_up", *under_load], help="start_up, mixed, soak, workers")
+    parser.add_argument("parts", nargs="*", default=["start_up", *under_load], help="default: %(default)s")
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
     parser.add_argument("--mlserver", type=os.path.abspath, help="the peer's program, for start_up")
-    parser.add_argument("--store", type=Path, help="keeps the models `small` and `large` between runs")
+    parser.add_argument("--store", type=Path, help="keeps the models between runs")
     arguments = parser.parse_args()
-    stations, seconds, repeats = (100, 1, 1) if arguments.quick else (2000, 15, 5)
+    stations, seconds, repeats = (100, 1, 1) if arguments.quick else (2000, 10, 5)
     with tempfile.TemporaryDirectory() as folder:
         for part in arguments.parts:
             if part == "start_up":
                 figures = start_up(arguments.mlserver, repeats)
             else:
                 figures = under_load[part](make_store(arguments.store or Path(folder), stations), seconds)
-            print(part, json.dumps(figures), flush=True)
+            print(f"== {part}", figures if isinstance(figures, str) else _lines(figures), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
