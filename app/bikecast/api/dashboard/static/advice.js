@@ -21,7 +21,7 @@ async function ask(signal) {
   const { model, stock, adviceHours: hours } = state;
   if (model.flows.length < 2) throw new Empty("Risk and moves need a model of both departures and arrivals.");
   if (stock?.fault) throw new Error(stock.fault);
-  if (!stock && model.gbfs_feed === false) throw new Empty(NO_STOCK);
+  if (!stock && !model.gbfs_feed) throw new Empty(NO_STOCK);
   const weather = weatherRows(currentHour(model.timezone), hours + 1);
   const advice = await routes(model, signal).post("rebalance", { hours, weather, ...stock?.documents });
   return { ...advice, fromFile: Boolean(stock), whatIf: weather.length > 0 };

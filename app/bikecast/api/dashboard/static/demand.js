@@ -67,7 +67,13 @@ export async function study(api, scale_neurons) {
       band: [quantiles["0.1"], quantiles["0.9"]],
     },
     why: (column) => why(explained.flows[flow], column, times[column]),
-    notes: [STATUSES[series(shown).status], weatherNote(shown.forecast), countsNote(shown.forecast), !anyCounts && hasAny(latest) && jump(latest)],
+    notes: [
+      STATUSES[series(shown).status],
+      weatherNote(shown.forecast),
+      countsNote(shown.forecast),
+      !anyCounts && hasAny(latest) && jump("Show the latest counts", latest.times[0].slice(0, 16)),
+      start && jump("Back to now", null),
+    ],
   };
 }
 
@@ -92,4 +98,4 @@ function countsNote({ observed_until: until, times }) {
   return html("span", { class: isOld ? "warning" : "" }, `Counts up to ${format.dateAndHour(until)}.`);
 }
 
-const jump = ({ times }) => button("Show the latest counts", () => update({ start: times[0].slice(0, 16) }), { class: "link" });
+const jump = (label, start) => button(label, () => update({ start }), { class: "link" });

@@ -24,7 +24,7 @@ function places() {
 }
 
 function draw() {
-  if (!state.model?.stations?.length) return;
+  if (!state.model?.stations?.length || !map.clientHeight) return;
   const all = places();
   const placed = all.filter((place) => place.latitude !== null && place.longitude !== null);
   byId("zoom").hidden = !placed.length;

@@ -2,7 +2,7 @@
 
 import { dayAndHour, hour } from "./format.js";
 
-const FAILURES_FOR_ALARM = 2;
+const FAILURES_FOR_ALARM = 3;
 
 export const RISK_WORDS = { empty: "Runs empty", full: "Fills up", watch: "Watch", fine: "Fine", unknown: "No stock known" };
 

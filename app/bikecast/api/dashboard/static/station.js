@@ -28,7 +28,7 @@ function details(station, advice) {
       html("span", { class: `swatch ${risk(station)}` }, RISK_WORDS[risk(station)]),
       state.station
         ? button("Whole system", () => update({ station: null }), { class: "link" })
-        : button("Most urgent: see its forecast", () => update({ station: station.model_station_id }), { class: "link" }),
+        : button("Most urgent", () => update({ station: station.model_station_id }), { class: "link" }),
     ),
     html(
       "dl",

@@ -9,9 +9,18 @@ function role({ data }) {
   return has("lat") ? "station_information" : null;
 }
 
+/** Unlike `file.text()`, this goes by the byte-order mark, so it reads what PowerShell saves as UTF-16. */
+const text = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(reader.error);
+    reader.readAsText(file);
+  });
+
 async function read(file) {
   if (file.size > MOST_MEGABYTES * 2 ** 20) throw new Error(`${file.name} is larger than ${MOST_MEGABYTES} MB.`);
-  const document = await new Response(file).json().catch((error) => {
+  const document = await text(file).then(JSON.parse).catch((error) => {
     throw new Error(`${file.name} is not JSON: ${error.message}`);
   });
   if (!role(document ?? {})) throw new Error(`${file.name} is not a GBFS station_status or station_information.`);
