@@ -9,7 +9,7 @@ VERSIONS = ("1.0", "2.3", "3.0")
 
 
 class GbfsFeed:
-    """`stations` maps a trip id to (bikes, free docks). As at Lyft, the GBFS id differs and `short_name` is the trips'."""
+    """`stations` maps a trip id to (bikes, free docks). As at Lyft, that id is the feed's `short_name`."""
 
     def __init__(self, stations, version="2.3", ttl=0):
         self.stations, self.version, self.ttl = stations, version, ttl

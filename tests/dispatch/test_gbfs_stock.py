@@ -113,7 +113,7 @@ def test_scooters_are_not_bikes(forecaster):
         ("v2.3_divvy_2025", "short_name", 941, {"unknown": 870}),
         ("v2_nextbike", "short_name", 49, {"closed": 1}),
         ("v3_cyclocity", "station_id", 0, {"silent": 115}),
-        ("v3_cyclocity 2025-09-25T16:30:00Z", "station_id", 115, {}),  # when its stations last reported
+        ("v3_cyclocity 2025-09-25T16:30:00Z", "station_id", 114, {"no_docks": 1}),  # when its stations last reported
     ],
 )
 def test_published_feeds_give_advice_for_stations_known_by_their_trip_ids(

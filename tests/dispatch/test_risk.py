@@ -21,7 +21,7 @@ def no_vans(risk):
 
 
 def simulated(rates, dispersion, docks, bikes, vans=None):
-    """For each run and hour: failed pickups, failed returns, and the stock at its end. Riders come at random moments."""
+    """For each run and hour: failed pickups, failed returns, and the stock at its end. Riders come one by one."""
     random, stock, hours = np.random.default_rng(1), np.full(RUNS, bikes), []
     for hour, (pickups, returns) in enumerate(rates):
         stock = np.clip(stock + (vans or {}).get(hour, 0), 0, docks)

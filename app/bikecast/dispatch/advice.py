@@ -157,14 +157,14 @@ def _moves(moves: list[Move], names: list[str], window: Window, roads: Roads, fa
     lost = (failing[:, sources] + failing[:, destinations]).cumsum(axis=0)
     periods = (lost < np.minimum(_TOLERATED_FAILURES, _TOLERATED_PART * avoided)).sum(axis=0).clip(max=len(lost) - 1)
     due = window.iso(np.maximum(window.period_starts, window.earliest_move).tolist())
-    km = np.where(roads.placed[sources] & roads.placed[destinations], roads.km(sources, destinations).round(2), None)
+    km = roads.km(sources, destinations).round(2)
     return [
         {
             "from": names[move.source],
             "to": names[move.destination],
             "bikes": move.bikes,
             "by": due[period],
-            "distance_km": distance,
+            "distance_km": distance if roads.placed[move.source] and roads.placed[move.destination] else None,
             "failures_avoided": round(move.failures_avoided, 3),
         }
         for move, period, distance in zip(moves, periods.tolist(), km.tolist(), strict=True)

@@ -43,7 +43,7 @@ class Margins:
 def station_margins(
     curves: Curves, return_weight: float, stock_at_lead: Floats, later: Integers, spare: Integers, room: Integers
 ) -> Margins:
-    """`later` is what pending moves add after the lead. No station gives more than `spare` or takes more than `room`."""
+    """`later` is what pending moves add after the lead. A station gives at most `spare`, and takes at most `room`."""
     below = stock_at_lead.cumsum(axis=1)
     low, high = ((below < chance).sum(axis=1) + later for chance in (_SHORTFALL_CHANCE, 1 - _SHORTFALL_CHANCE))
     spare, room = np.minimum(spare, low), np.minimum(room, curves.docks - high)

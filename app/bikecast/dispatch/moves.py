@@ -38,7 +38,7 @@ def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None
     for _ in range(_ROUNDS):
         left, loads = margins.after(given, taken), Counter({move[:2]: move.bikes for move in moves})
         pairs, carrying = _offers(left, roads, costs, list(loads), dropped)
-        bikes = _flow(left, *pairs.T, carrying, None if budget is None else budget - int(given.sum()))
+        bikes = _flow(left, pairs, carrying, None if budget is None else budget - int(given.sum()))
         if not bikes.any():
             break
         for (source, destination), load in zip(pairs[bikes > 0].tolist(), bikes[bikes > 0].tolist(), strict=True):
@@ -53,7 +53,7 @@ def _offers(
 ) -> tuple[Integers, Values]:
     """Near pairs of places between which some load would pay, and the cost of each bike. `driven` ones are paid for."""
     losses, gains = margins.losses.astype(np.float32), margins.gains.astype(np.float32)
-    near = np.stack(roads.near_pairs(losses[:, 0] + costs.per_bike, gains[:, 0]), axis=1)
+    near = np.stack(roads.near_pairs(losses[:, 0] + np.float32(costs.per_bike), gains[:, 0]), axis=1)
     code = np.array([len(losses), 1])
     known = np.array([*driven, *dropped], np.int64).reshape(-1, 2)
     pairs = np.vstack([known[: len(driven)], near[~np.isin(near @ code, known @ code)]])
@@ -65,13 +65,11 @@ def _offers(
     return pairs[pays], carrying[pays] + drive[pays] / np.count_nonzero(profits[pays], axis=1)
 
 
-def _flow(
-    margins: Margins, sources: Integers, destinations: Integers, carrying: Values, budget: int | None
-) -> Integers:
+def _flow(margins: Margins, pairs: Integers, carrying: Values, budget: int | None) -> Integers:
     """The bikes to carry between each pair. Nodes: each place as a giver, each as a taker, the start and the end."""
     from ortools.graph.python.min_cost_flow import SimpleMinCostFlow  # large, and most servers never plan a move
 
-    places, most = margins.losses.shape
+    (places, most), (sources, destinations) = margins.losses.shape, pairs.T
     solver, start, end = SimpleMinCostFlow(), 2 * places, 2 * places + 1
     # A bike that not even the best partner would pay for needs no arc.
     best_gain, least_loss = np.full(places, -np.inf), np.full(places, np.inf)

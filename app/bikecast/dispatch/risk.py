@@ -1,4 +1,4 @@
-"""What each starting stock leads to (Raviv and Kolka's dissatisfaction function), and where today's stock is heading."""
+"""What each starting stock leads to (Raviv and Kolka's dissatisfaction function), and where the stock is heading."""
 
 from dataclasses import dataclass
 
@@ -23,8 +23,8 @@ class Curves:
     failures: Floats
     """stations x starting stock x 2: the expected failed trips. Infinite past a station's docks."""
     worth: Floats
-    """stations x stock x 2, at the start of the `lead` period: the chance that one more bike saves a pickup, and that it
-    blocks a return. Its stock axis starts at -1 and ends at the most docks."""
+    """stations x stock x 2, at the start of the `lead` period: the chance that one more bike saves a pickup, and that
+    it blocks a return. Its stock axis starts at -1 and ends at the most docks."""
 
     def targets(self, return_weight: float = 1.0) -> Integers:
         """The best stock; of several that are as good, the middle one."""
@@ -113,7 +113,7 @@ class _Group:
     def forward(self, bikes: Tensor, delivered: Integers, lead: int) -> tuple[Tensor, Tensor]:
         """Periods x stations x (empty, full, failed pickups, failed returns), and the stock's chances at `lead`."""
         at_most = at_lead = (self.level >= bikes).float()
-        down, figures = 1 - self.chance, []
+        down, figures = 1 - self.chance, list[Tensor]()
         for period, van in enumerate(torch.from_numpy(delivered[: len(down)])):
             if van.any():
                 moved = at_most.gather(0, (self.level + 1 - van).clamp(0, len(at_most) - 1))

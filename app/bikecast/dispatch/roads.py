@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from bikecast.data.history import Floats
 from bikecast.dispatch.walk import Integers
 
 _EARTH_RADIUS_KM = 6371.0
@@ -18,7 +19,7 @@ class Roads:
     """`positions` is places x (latitude, longitude), NaN where unknown."""
 
     def __init__(self, positions: NDArray[np.float64]) -> None:
-        self.placed = ~np.isnan(positions).any(axis=1)
+        self.placed = ~np.isnan(positions.sum(axis=1))
         north, east = np.radians(positions.T)
         points = _EARTH_RADIUS_KM * np.c_[np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
         self._random, self._usual_km = np.random.default_rng(0), 0.0
@@ -38,7 +39,7 @@ class Roads:
         apart = np.linalg.norm(self._points[sources] - self._points[destinations], axis=-1)
         return np.where(self.placed[sources] & self.placed[destinations], apart, self._usual_km)
 
-    def near_pairs(self, asked: NDArray[np.float64], offered: NDArray[np.float64]) -> tuple[Integers, Integers]:
+    def near_pairs(self, asked: Floats, offered: Floats) -> tuple[Integers, Integers]:
         """For each place, a few near ones that offer more for a bike than it asks, or ask less than it offers."""
         sources, destinations = np.flatnonzero(asked < offered.max()), np.flatnonzero(offered > asked.min())
         if len(sources) * len(destinations) <= _ALL_PAIRS:
@@ -48,17 +49,15 @@ class Roads:
         taking = self._nearest(destinations, sources, -offered, -asked)[::-1]
         return np.divmod(np.unique(np.dot([len(asked), 1], np.hstack([giving, taking]))), len(asked))
 
-    def _nearest(
-        self, places: Integers, others: Integers, low: NDArray[np.float64], high: NDArray[np.float64]
-    ) -> Integers:
+    def _nearest(self, places: Integers, others: Integers, low: Floats, high: Floats) -> Integers:
         """2 x pairs: the nearest that would trade in each of a few random lots. Small lots give the far partners."""
         sizes = np.ceil(np.multiply(_LOTS, len(others))).astype(np.int64)
         ends, found = sizes.cumsum().tolist(), []
-        points, lows, highs = (values.astype(np.float32) for values in (self._points, low, high))
+        points = self._points.astype(np.float32)
         for block in np.array_split(places, 1 + len(places) // _PLACES_AT_ONCE):
             drawn = np.resize(self._random.permutation(others), ends[-1])
             apart = points[block] @ (-2 * points[drawn].T) + np.square(points[drawn]).sum(axis=1)
-            apart += (lows[block, None] >= highs[drawn]) * _NEVER
+            apart += (low[block, None] >= high[drawn]) * _NEVER
             lots = (
                 end - size + apart[:, end - size : end].argmin(axis=1) for size, end in zip(sizes, ends, strict=True)
             )

@@ -61,7 +61,7 @@ class Demand:
 
 
 class Odds(NamedTuple):
-    """For each n, each station's chance of exactly n trips in a period, and of more. The rare rest counts as the last n."""
+    """For each n, each station's chance of exactly n trips in a period, and of more. The last n takes the rest."""
 
     exactly: tuple[Tensor, ...]
     more: tuple[Tensor, ...]

@@ -52,8 +52,8 @@ class Window:
     def by_period(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
         """Shares out each hour's demand, keeping its variance."""
         lengths = np.diff(self.period_starts, append=self.end)
-        part = (lengths / np.diff(self.hour_starts, append=self.end)[self.hour_of_period])[:, None, None]
-        part = part.astype(np.float32)
+        hour_lengths = np.diff(self.hour_starts, append=self.end)[self.hour_of_period]
+        part = (lengths / hour_lengths).astype(np.float32)[:, None, None]
         return mean[self.hour_of_period] * part, dispersion[self.hour_of_period] / part
 
     def period_nearest(self, moment: datetime | None, field: str) -> int:

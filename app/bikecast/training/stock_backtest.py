@@ -27,7 +27,7 @@ def failed_trips(
 
 
 def failures_by_stock(trips: Integers, docks: Integers, random: np.random.Generator) -> Integers:
-    """stations x starting stock, from hours x stations x flows. Counts hide the order within an hour, so it is drawn."""
+    """stations x starting stock, from hours x stations x flows. The order of trips within an hour is drawn."""
     stock = np.minimum(np.arange(docks.max() + 1), docks[:, None])
     failed = np.zeros_like(stock)
     for hour in trips:
