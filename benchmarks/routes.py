@@ -58,8 +58,8 @@ def _requests(server, name, hours, observed_hours, rows):
     row = {column: names[0] for column, names in described["categories"].items()}
     row |= {column: low for column, (low, _) in described["ranges"].items()}
     yield "predict", f"{table}/predict", {"rows": [row] * rows}
-    yield "activations, table", f"{table}/activations", {"rows": [row] * rows}
-    yield "explain, table", f"{table}/explain", {"rows": [row] * rows}
+    for action in ("activations", "explain"):
+        yield f"{action}, 1/20 of the rows", f"{table}/{action}", {"rows": [row] * (rows // 20 or 1)}
     yield "neurons, table", f"{table}/neurons", None
     yield "observations", f"{model}/observations", city["observations"]
     yield "forecast after observations", f"{model}/forecast", city["forecast"]
@@ -87,4 +87,4 @@ def time_routes(server, seconds):
             cells.setdefault(label, []).append(_milliseconds(server, path, body, seconds))
     cells |= {path: [_milliseconds(server, path, None, seconds)] for path in WITHOUT_INPUT}
     rows = {"median ms (first call)": SIZES} | cells
-    return "\n".join(f"{label:30}" + "".join(f"{cell:>18}" for cell in row) for label, row in rows.items())
+    return "\n".join(f"{label:32}" + "".join(f"{cell:>18}" for cell in row) for label, row in rows.items())
