@@ -1,4 +1,4 @@
-"""Training each built-in recipe, beside a plain PyTorch loop, and the routes that predict and inspect.
+"""Training each built-in recipe, beside a plain PyTorch loop, and predicting with it.
 
 python -m benchmarks.recipes [--quick]
 """
@@ -7,19 +7,20 @@ import argparse
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-import orjson
 import pandas as pd
 import torch
 
-from benchmarks.serving import make_store, next_day
+from bikecast.model.table.request import MAX_ROWS
+from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.recipes.descent import Descent
 from bikecast.training.recipes.examples import examples
 from bikecast.training.recipes.recipe import read_recipe
-from tests.servers import COMMAND, serving
+from tests.servers import COMMAND
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 HOURS = DATA / "hourly/hour.csv"
@@ -66,43 +67,26 @@ def train(name, store):
     return {"command_s": round(seconds, 1), "test_error": scores.get("mae", scores.get("error_rate"))}
 
 
-def requests(server, table_model):
-    """By what is printed: the path and the body."""
-    hours = pd.read_csv(HOURS).assign(row=lambda rows: rows.instant % 100)
-    rows = hours.drop(columns=[] if table_model == "book-index" else "row").to_dict("records")
-    asked = {}
-    for route, most in (("predict", len(rows)), ("activations", len(rows)), ("explain", 5000)):
-        for count in (1, 504, most):
-            asked[f"{table_model} {route}, {count} rows"] = f"{table_model}/{route}", {"rows": rows[-count:]}
-    for name in ("small", "large"):
-        station = [station["station_id"] for station in server.get(f"/v1/models/{name}").json()["stations"][:1]]
-        for count in (24, 336):
-            window = next_day(server, name) | {"hours": count, "stations": station}
-            blame = {"top": 5, "actual": {"departures": [3] * count}}
-            asked[f"{name} activations, {count} hours"] = f"{name}/activations", window
-            asked[f"{name} blame, {count} hours"] = f"{name}/activations", window | blame
-            asked[f"{name} explain, {count} hours"] = f"{name}/explain", window
-    return asked | {f"{name} neurons": (f"{name}/neurons", None) for name in (table_model, "small", "large")}
-
-
-def route_time(server, path, body, repeats):
-    method, content = ("POST", orjson.dumps(body)) if body else ("GET", None)
-    request = server.build_request(method, f"/v1/models/{path}", content=content)
-    return milliseconds(lambda: server.send(request).raise_for_status(), repeats)
+def predict_times(name, store, repeats):
+    """Through the Python API, from rows as dictionaries. `benchmarks.serving routes` times the same over HTTP."""
+    model, table = load(Store(store).read(name)), pd.read_csv(TABLES[name])
+    if "row" in model.columns.used:
+        table["row"] = table.index % 100
+    rows = {count: table.sample(count, replace=True, random_state=0).to_dict("records") for count in (1, 500, MAX_ROWS)}
+    return {f"predict_{count}_ms": milliseconds(partial(model.predict, rows[count]), repeats) for count in rows}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="one recipe and small sizes, to see that it works")
-    names, stations, repeats = (["book-index"], 20, 1) if parser.parse_args().quick else (list(TABLES), 2000, 15)
+    parser.add_argument("--quick", action="store_true", help="one recipe, to see that it works")
+    names, repeats = (["book-index"], 1) if parser.parse_args().quick else (list(TABLES), 15)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as store:
-        trained = {name: train(name, store) | epoch_times(name, repeats) for name in names}
-        print(pd.DataFrame(trained).T.to_string(), end="\n\n", flush=True)
-        print(f"Milliseconds. `small` is a simulated system's total, and `large` has {stations:,} stations.")
-        with serving(make_store(store, stations)) as server:
-            times = {label: route_time(server, *asked, repeats) for label, asked in requests(server, names[0]).items()}
-        print(pd.Series(times).to_string())
+        figures = {
+            name: train(name, store) | epoch_times(name, repeats) | predict_times(name, store, repeats)
+            for name in names
+        }
+    print(pd.DataFrame(figures).to_string())
 
 
 if __name__ == "__main__":

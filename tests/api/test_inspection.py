@@ -1,6 +1,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.servers import problem, serving
@@ -46,6 +47,19 @@ def test_scaled_neurons_do_not_reach_requests_that_run_beside_them(server):
         answers = list(pool.map(ask, [False, True] * 12))
     for answer, wanted in zip(answers, [usual, scaled] * 12, strict=True):
         assert answer["system"]["arrivals"]["mean"] == pytest.approx(wanted["system"]["arrivals"]["mean"], abs=1e-3)
+
+
+def test_a_station_that_was_never_trained_on_is_explained_too(server):
+    opened = {"station_id": "900", "latitude": 40.001, "longitude": -76.001}
+    counts = [{"time": "2025-06-02T05:00", "station_id": "900", "departures": 2, "arrivals": 1}]
+    server.post("/v1/models/town/observations", json={"stations": [opened], "counts": counts}).raise_for_status()
+    forecast, seen, told = (
+        server.post(f"/v1/models/town/{route}", json=DAY | {"stations": ["900"]}).raise_for_status().json()
+        for route in ("forecast", "activations", "explain")
+    )
+    mean, parts = forecast["stations"][0]["departures"]["mean"], seen["contributions"]["departures"]
+    assert np.exp(np.sum(parts["values"], axis=1) + parts["baseline"]) == pytest.approx(mean, abs=1e-3)
+    assert np.prod(list(told["flows"]["departures"]["factors"].values()), axis=0) == pytest.approx(mean, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class Miss:
             raise InvalidInputError("actual holds no value to compare with", "actual")
 
     def errors(self, change: NDArray[Any]) -> NDArray[Any]:
-        return np.nan_to_num(self.predict(change) - self.actual)
+        return np.asarray(np.nan_to_num(self.predict(change) - self.actual))
 
     def blame(self, contributions: NDArray[Any], swings: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each neuron alone: the share of the squared miss that scaling it can remove, and that scale.

@@ -39,7 +39,7 @@ class Facet:
         order = np.arange(len(self.words))
         if self.cyclic:
             order = np.roll(order, -int(chosen.argmin()))  # so that a run through midnight stays whole
-        runs = [list(run) for is_chosen, run in groupby(order, chosen.__getitem__) if is_chosen]
+        runs = [list(run) for is_chosen, run in groupby(order.tolist(), chosen.__getitem__) if is_chosen]
         if not self.ordered:
             runs = [[level] for run in runs for level in run]
         strongest = sorted(sorted(runs, key=lambda run: -strength[run].sum())[:_MOST_RUNS])
@@ -61,7 +61,7 @@ def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
     for _ in range(_CONDITIONS):
         effects, shares = _effects(standard, within, members)
         shares *= unused
-        for neuron in np.flatnonzero(shares.max(axis=0) >= _LEAST_SHARE):
+        for neuron in np.flatnonzero(shares.max(axis=0) >= _LEAST_SHARE).tolist():
             best = int(shares[:, neuron].argmax())
             effect = effects[best][:, neuron]
             chosen = effect >= effect.max() / 2
@@ -71,7 +71,7 @@ def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
     effects, _ = _effects(standard, within, members)
     labels = []
     for neuron, found in enumerate(conditions):
-        others = [(facets[index], effects[index][:, neuron]) for index in np.flatnonzero(unused[:, neuron])]
+        others = [(facets[index], effects[index][:, neuron]) for index in np.flatnonzero(unused[:, neuron]).tolist()]
         where = ", ".join(words for _, words in sorted(found))
         clauses = [f"on except for {where}" if where and dips[neuron] else where, _modifier(others, dips[neuron])]
         labels.append("constant" if constant[neuron] else "; ".join(filter(None, clauses)) or "no clear pattern")

@@ -37,10 +37,13 @@ def category(value: Any) -> str:
 
 
 def numbers(values: Sequence[Any], column: str, refusal: Refusal) -> NDArray[np.float64]:
-    found = np.fromiter(map(number, values), np.float64, len(values))
+    try:
+        found = np.array(values, np.float64)
+    except ValueError:
+        found = np.array(list(map(number, values)))
     if (faults := np.flatnonzero(~(np.abs(found) <= LARGEST_NUMBER))).size:
         row = int(faults[0])
-        raise refusal(row, column, f"is {values[row]!r:.60}, but must be a number within ±{LARGEST_NUMBER:g}")
+        raise refusal(row, column, _fault(values[row], f", but must be a number within ±{LARGEST_NUMBER:g}"))
     return found
 
 
@@ -48,7 +51,7 @@ def positions(values: Sequence[Any], categories: Sequence[str]) -> NDArray[np.in
     """Where each value is among the categories, whatever its letter case; -1 if it is not."""
     known = {name.casefold(): position for position, name in enumerate(categories)}
     found = {value: known.get(category(value).casefold(), -1) for value in set(values)}
-    return np.array([found[value] for value in values], np.int64)
+    return np.fromiter(map((found | {None: -1}).__getitem__, values), np.int64, len(values))
 
 
 def known_positions(values: Sequence[Any], categories: Sequence[str], column: str, refusal: Refusal) -> NDArray[Any]:
@@ -56,9 +59,7 @@ def known_positions(values: Sequence[Any], categories: Sequence[str], column: st
     if (found < 0).any():
         row = int(found.argmin())
         seen = ", ".join(categories[:_CATEGORIES_SHOWN]) + (", ..." if len(categories) > _CATEGORIES_SHOWN else "")
-        raise refusal(
-            row, column, f"is {category(values[row])!r:.60}, a category never seen in training; those seen are {seen}"
-        )
+        raise refusal(row, column, _fault(values[row], f", a category never seen in training; those seen are {seen}"))
     return found
 
 
@@ -94,6 +95,11 @@ class Columns(BaseModel):
         for column, names in self.categories.items():
             parts.append(known_positions(cells(column), names, column, refusal)[:, None] == np.arange(len(names)))
         return np.concatenate(parts, axis=1, dtype=np.float64)
+
+
+def _fault(value: Any, cause: str) -> str:
+    shown = f"{value:g}" if isinstance(value, float) else f"{value!r:.60}"
+    return "has no value" if is_empty(value) else f"is {shown}{cause}"
 
 
 def is_empty(value: Any) -> bool:

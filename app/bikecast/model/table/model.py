@@ -12,7 +12,7 @@ from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.scaling import SCALING_FILE, Scaling
-from bikecast.model.table.columns import Columns, Refusal, is_empty, known_positions, numbers
+from bikecast.model.table.columns import Columns, Refusal, known_positions, numbers
 from bikecast.model.table.request import Prediction, Row
 
 # A number this many times the training range beyond that range is in another unit, and any answer would be noise.
@@ -41,7 +41,7 @@ class Target(BaseModel):
     def encode(self, values: Sequence[Any], refusal: Refusal) -> NDArray[np.float64]:
         """Rows x outputs: the numbers, or one-hot classes."""
         if self.classes:
-            return np.eye(len(self.classes))[known_positions(values, self.output_names, self.column, refusal)]
+            return np.eye(len(self.classes)).take(known_positions(values, self.output_names, self.column, refusal), 0)
         return numbers(values, self.column, refusal)[:, None]
 
     def expected(self, outputs: NDArray[Any]) -> NDArray[Any]:
@@ -80,12 +80,10 @@ class TableModel:
         columns = self.columns
         allowed = {*columns.used, *columns.unused}
         for position, row in enumerate(rows):
-            if unknown := row.keys() - allowed:
-                raise _refusal(position, min(unknown), f"is not a column; {self.name} takes {', '.join(columns.used)}")
-            for column in columns.used:
-                if is_empty(row.get(column)):
-                    raise _refusal(position, column, f"has no value; {self.name} takes {', '.join(columns.used)}")
-        inputs = columns.encode(lambda column: [row[column] for row in rows], _refusal)
+            if not allowed.issuperset(row):
+                cause = f"is not a column; {self.name} takes {', '.join(columns.used)}"
+                raise _refusal(position, min(row.keys() - allowed), cause)
+        inputs = columns.encode(lambda column: [row.get(column) for row in rows], _refusal)
         for column, (low, high) in columns.ranges.items():
             values, margin = inputs[:, columns.spans[column].start], _RANGES_BEYOND * (high - low)
             if margin and (far := np.flatnonzero((values < low - margin) | (values > high + margin))).size:

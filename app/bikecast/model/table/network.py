@@ -43,6 +43,6 @@ class TableNetwork(nn.Module):
         weights: list[Tensor] = []
         biases: list[Tensor] = []
         for layer in self.layers:
-            weights.append(layer.weight)
-            biases.append(layer.bias)
+            weights.append(layer.weight)  # type: ignore[arg-type]
+            biases.append(layer.bias)  # type: ignore[arg-type]
         return propagate(inputs, weights, biases, self.activation, scales)
