@@ -34,6 +34,7 @@ def import_(
     input_timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The zone of trips' and counts' times, if they are not local.")
     ] = None,
+    whole_system: Annotated[bool, typer.Option("--whole-system", help="Count trips without their stations.")] = False,
 ) -> None:
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
     from bikecast.data.importing import Options, import_files
@@ -49,6 +50,7 @@ def import_(
         date_order="dmy" if date_order == "dmy" else "mdy" if date_order else None,
         columns=column or (),
         input_timezone=input_timezone,
+        whole_system=whole_system,
     )
     with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(lambda done: None) as progress:
         report = import_files(files, out, options, progress)

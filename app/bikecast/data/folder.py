@@ -187,6 +187,9 @@ def write_station_hours(data: DataSet, columns: dict[str, tuple[Floats, pa.DataT
 
     step = max(1, _ROWS_A_GROUP // len(ids))
     # Without Arrow's own schema, readers get the ids as plain text.
-    with path.open("wb") as file, pq.ParquetWriter(file, rows(slice(0)).schema, store_schema=False) as writer:
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(file, rows(slice(0)).schema, store_schema=False, write_statistics=False) as writer,
+    ):
         for start in range(0, len(times), step):
             writer.write_table(rows(slice(start, start + step)))

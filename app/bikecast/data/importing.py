@@ -42,6 +42,7 @@ class Options:
     date_order: DateOrder | None = None
     columns: Sequence[str] = ()
     input_timezone: str | None = None
+    whole_system: bool = False
 
 
 def import_files(
@@ -64,7 +65,7 @@ def import_files(
             stations, table = read_station_file(path, files, dict(choices))
             listed, lists = listed + stations, [*lists, *filter(None, [table])]
         _check_choices(choices, [*tables, *forecasts, *lists])
-        found = sort_tables(tables, choices, report)
+        found = sort_tables(tables, choices, options.whole_system, report)
         report.add_list("Skipped", "files that are not tables", files.skipped)
         sources: list[Columns] = [*found.trips, *found.counts]
         if not sources:
@@ -177,7 +178,9 @@ def _with_list(seen: list[Station], listed: list[Station], report: Report) -> tu
         report.add_list(
             "Stations", "not in the list", (one.station_id for one in seen if one.station_id not in matches)
         )
-    return enriched(seen, matches)
+    stations = enriched(seen, matches)
+    report.add_list("Stations", "with no position", (one.station_id for one in stations if one.latitude is None))
+    return stations
 
 
 def _placed(system: System, stations: Sequence[Station], is_uci: bool) -> System:

@@ -41,7 +41,7 @@ def choices_for(table: Table, choices: Iterable[tuple[str, str]]) -> Choices:
     return {role: header for role, header in choices if chosen_header(table, header)}
 
 
-def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], report: Report) -> Sorted:
+def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: Report) -> Sorted:
     found = Sorted()
     for table in tables:
         if table.is_empty:
@@ -50,7 +50,7 @@ def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], report:
         own = choices_for(table, choices)
         trips, counts = TripColumns(table, own), count_columns(table, own)
         has_counts = counts.has_hourly_time and "departures" in counts
-        is_hourly = has_counts and not counts.is_mostly_off_the_hour(counts.get("hour", counts.date_header))
+        is_hourly = has_counts and not counts.is_off_the_hour
         has_route = trips.has_station("end") or "end_time" in trips
         weather = WeatherColumns(table, own)
         if has_counts and (
@@ -65,7 +65,7 @@ def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], report:
             found.trips.append(trips)
         elif table.incidental:
             report.add("Skipped", f"{table.name} has no trips or counts")
-        elif counts.has_hourly_time and not has_route:
+        elif counts.has_hourly_time and not has_route and not counts.is_off_the_hour:
             raise unknown_layout(table, "trips or hourly counts", ["departures"], (*COUNT_ROLES, *TRIP_ROLES))
         else:
             missing = [role for role in TRIP_ROLES if role.endswith(("_time", "_station_id")) and role not in trips]
@@ -73,8 +73,14 @@ def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], report:
     if found.trips and found.counts:
         names = found.trips[0].table.name, found.counts[0].table.name
         raise InvalidInputError(f"{names[0]} holds trips and {names[1]} holds hourly counts; import them apart")
-    if any(columns.has_station("start") or columns.has_station("end") for columns in found.trips):
-        for columns in found.trips:
-            if not columns.has_station("start"):
-                raise unknown_layout(columns.table, "the stations of trips", ["start_station_id"], TRIP_ROLES)
+    if whole_system:
+        for trips in found.trips:
+            trips.ignore_stations()
+    elif any(
+        trips.has_station("start") or trips.has_station("end") or trips.may_hide_stations for trips in found.trips
+    ):
+        for trips in found.trips:
+            if not trips.has_station("start"):
+                error = unknown_layout(trips.table, "stations", ["start_station_id", "end_station_id"], TRIP_ROLES)
+                raise InvalidInputError(f"{error}. To do without stations, add --whole-system")
     return found

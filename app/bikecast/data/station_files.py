@@ -124,6 +124,8 @@ def read_station_table(columns: Columns) -> list[Station]:
 
 def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[str, Station]:
     """The listed station for each seen id that has one. The surest kind of evidence goes first."""
+    if not listed:
+        return {}
     by_id, by_number, by_name = (defaultdict[str, list[Station]](list) for _ in range(3))
     for station in listed:
         by_name[plain_name(station)].append(station)

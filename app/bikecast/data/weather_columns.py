@@ -3,12 +3,10 @@
 import re
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from bikecast.data import uci
 from bikecast.data.history import Floats
-from bikecast.data.tables.cells import Flags, Reals, filled, numbers, text
+from bikecast.data.tables.cells import Flags, Reals, filled, matches, numbers, text
 from bikecast.data.tables.columns import Choices, Columns
 from bikecast.data.tables.headers import words
 from bikecast.data.tables.table import Rows, Table
@@ -60,6 +58,12 @@ _METEOSTAT_CODES = (
     (4, 5, 6, 23, 27),
     (7, 10, 12, 14, 17, 19, 21),
     (8, 9, 11, 13, 15, 16, 18, 20, 22, 24, 25, 26),
+)
+_CONDITION_WORDS = (
+    "clear|sunny|fair",
+    "cloud|overcast|fog|mist|haze",
+    "rain|drizzle|shower|snow|sleet|wintry",
+    "heavy.(rain|snow|shower)|storm|thunder",
 )
 _UCI_CODES = ((1,), (2,), (3,), (4,))
 
@@ -127,8 +131,8 @@ class WeatherColumns(Columns):
 
     def _conditions(self, rows: Rows, header: str, used: Flags) -> Reals:
         if _plain(header) == "condition" or not self.holds_numbers(header):
-            named = pc.replace_substring_regex(pc.utf8_lower(text(rows[header])), "[ -]", "_")
-            values = np.array(pc.index_in(named, pa.array(CONDITIONS)).cast(pa.float64()))
+            said = [matches(text(rows[header]), f"(?i){pattern}") for pattern in _CONDITION_WORDS]
+            values = np.select(said[::-1], range(len(CONDITIONS))[::-1], np.nan)
             rows.refuse(
                 header, used & np.isnan(values) & filled(rows[header]), f"is not one of {', '.join(CONDITIONS)}"
             )

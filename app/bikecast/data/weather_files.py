@@ -94,6 +94,8 @@ def read_weather_table(
     report: Report | None = None,
 ) -> Weather:
     """`usual_order` is for dates that do not show their own order, if `date_order` is not given."""
+    if table.is_empty:
+        raise InvalidInputError(f"{table.name} has no rows")
     times, columns = Columns(table, TIME_ROLES, choices or {}), WeatherColumns(table, choices or {})
     times.find_hourly_time()
     if not times.has_hourly_time or not columns:

@@ -17,12 +17,13 @@ Integers = NDArray[np.int64]
 
 BLANKS = ["", "-", "--", "–", "—", "?", r"\N", "#N/A", "<NA>", "NaN", "NaT", "None"]  # noqa: RUF001
 BLANKS += [spelling for word in ("null", "na", "n/a", "nan") for spelling in (word, word.upper())]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def decoded(raw: bytes) -> CharsetMatch:
-    """Latin-1 fits any bytes, so there is always a match."""
-    return from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=100)[0]
+    """In the first of the encodings that fits. Latin-1 fits any bytes."""
+    return min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100), key=lambda it: _ENCODINGS.index(it.encoding))
 
 
 def text(cells: Cells) -> Cells:
@@ -36,8 +37,13 @@ def text(cells: Cells) -> Cells:
     except pa.ArrowInvalid:  # a long file whose first accent comes after the part that named its encoding
         coded = cells.dictionary_encode()
         strings = pa.array([str(decoded(raw)) for raw in coded.dictionary.to_pylist()]).take(coded.indices)
-    strings = pc.utf8_trim(strings, " \t\r\n\xa0\u200b\ufeff")
+    strings = pc.utf8_trim(pc.replace_substring(strings, "\xa0", " "), " \t\r\n\u200b\ufeff")
     return pc.if_else(pc.is_in(strings, pa.array(BLANKS)), None, strings)
+
+
+def unchecked_text(cells: Cells) -> Cells:
+    """For a strict parser to read next, which makes a check of the encoding needless."""
+    return cells.view(pa.string()) if pa.types.is_binary(cells.type) else cells.cast(pa.string())
 
 
 def filled(cells: Cells) -> Flags:
@@ -56,8 +62,8 @@ def numbers(cells: Cells, whole: bool = False) -> Reals:
     """NaN where a cell is blank or no number. Among `whole` numbers, 1.234 and 1,234 are both 1234."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return np.array(cells.cast(pa.float64(), safe=False), np.float64)
-    with suppress(pa.ArrowException):
-        plain = cells.cast(pa.string()).cast(pa.int64() if whole else pa.float64())
+    with suppress(pa.ArrowException, UnicodeError):
+        plain = unchecked_text(cells).cast(pa.int64() if whole else pa.float64())
         return np.array(plain.cast(pa.float64(), safe=False), np.float64)
     strings = pc.replace_substring_regex(text(cells), "[ \xa0\u202f'’%°]", "")  # noqa: RUF001
     strings = pc.replace_substring(strings, "\N{MINUS SIGN}", "-")

@@ -78,7 +78,11 @@ class Columns(dict[str, str]):
         return _mostly(~np.isnan(numbers(self.table.sample[header].drop_null())))
 
     def holds_dates(self, header: str) -> bool:
-        says_so = meaning(header).has("time", "date", "hour", "day") and not meaning(header).has("duration", "id")
+        it = meaning(header)
+        says_so = it.has("time", "date", "hour", "day") and not it.has("duration", "id")
+        says_so |= it.only() and self.holds(
+            header, r"^\d{5}[.,]\d{3}|^\d{10}"
+        )  # `started_at` as a count of days or seconds
         return (says_so or not self.holds_numbers(header)) and _mostly(~np.isnan(self._wall(header)))
 
     def holds_moments(self, header: str) -> bool:
@@ -92,7 +96,10 @@ class Columns(dict[str, str]):
         """The first rows of a column of times, with or without dates."""
         return self._wall(header) if self.holds_dates(header) else time_of_day(self.table.sample[header].drop_null())
 
-    def is_mostly_off_the_hour(self, header: str) -> bool:
+    @property
+    def is_off_the_hour(self) -> bool:
+        """Most of its first times are not on the hour in any zone."""
+        header = self.get("start_hour") or self.get("hour") or self.date_header
         return _mostly((self.seconds_shown(header) + 5) % 900 > 10)
 
     def zone(self, role: str, otherwise: tzinfo) -> tzinfo:

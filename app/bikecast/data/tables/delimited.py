@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 import pyarrow.csv
@@ -112,23 +112,35 @@ def _names(titles: list[str], width: int) -> list[str]:
     return names
 
 
-def _blocks(name: str, stream: IO[bytes] | IO[str], skipped_lines: int) -> Iterator[bytes]:
-    def encoded(content: bytes | str) -> bytes:
+def _blocks(name: str, stream: IO[bytes] | IO[str], skipped_lines: int) -> Iterator[pa.Buffer]:
+    def line() -> bytes:
+        content = stream.readline(MAX_LINE_BYTES)
         return content.encode() if isinstance(content, str) else content
 
     for _ in range(skipped_lines):
-        stream.readline(MAX_LINE_BYTES)
-    while block := encoded(stream.read(PIECE_BYTES)):
+        line()
+    while True:
+        # Arrow's pool reuses memory. Copying into fresh bytes would take a third as long as parsing does.
+        buffer = pa.allocate_buffer(PIECE_BYTES + MAX_LINE_BYTES)
+        view = memoryview(buffer).cast("B")
+        if isinstance(stream, io.TextIOBase):
+            content = stream.read(PIECE_BYTES // 4).encode()
+            view[: (size := len(content))] = content
+        else:
+            size = cast(io.BufferedIOBase, stream).readinto(view[:PIECE_BYTES])
+        if not size:
+            return
         # A quoted cell may hold line breaks, so a block ends only after a whole line with quotes in pairs.
-        lines = [encoded(stream.readline(MAX_LINE_BYTES)) for _ in range(2)]
+        lines = [line(), line()]
         while lines[-1].count(b'"') % 2 and len(lines) < 100:
-            lines.append(encoded(stream.readline(MAX_LINE_BYTES)))
-        if max(map(len, lines)) >= MAX_LINE_BYTES:
+            lines.append(line())
+        if len(rest := b"".join(lines)) >= MAX_LINE_BYTES:
             raise TooLargeError(f"{name} has a line longer than the limit of {MAX_LINE_BYTES:,} bytes")
-        yield b"".join([block, *lines])
+        view[size : size + len(rest)] = rest
+        yield buffer[: size + len(rest)]
 
 
-def _read(name: str, block: bytes, delimiter: str, headers: list[str], wanted: Sequence[str]) -> dict[str, Cells]:
+def _read(name: str, block: pa.Buffer, delimiter: str, headers: list[str], wanted: Sequence[str]) -> dict[str, Cells]:
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
@@ -143,14 +155,14 @@ def _read(name: str, block: bytes, delimiter: str, headers: list[str], wanted: S
         )
     except pa.ArrowInvalid:
         return _read_ragged(name, block, delimiter, headers, wanted)
-    return {header: table[header].combine_chunks() for header in wanted}
+    return {header: table[header].chunk(0) for header in wanted}
 
 
 def _read_ragged(
-    name: str, block: bytes, delimiter: str, headers: list[str], wanted: Sequence[str]
+    name: str, block: pa.Buffer, delimiter: str, headers: list[str], wanted: Sequence[str]
 ) -> dict[str, Cells]:
     """Arrow takes only rows of one length; Python's reader is slower and takes any."""
-    rows = _parse(name, io.StringIO(block.decode(errors="surrogateescape"), newline=None), delimiter)
+    rows = _parse(name, io.StringIO(block.to_pybytes().decode(errors="surrogateescape"), newline=None), delimiter)
     for row in rows:
         if row and row[-1].count("\n") > 1 and delimiter in row[-1]:
             raise InvalidInputError(f"{name} has a quote that is never closed, at {row[-1][:40]!r}")

@@ -15,13 +15,11 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from bikecast.data.tables.cells import decoded, filled, numbers, text
+from bikecast.data.tables.cells import decoded, text
 from bikecast.data.tables.delimited import Opener, delimited_table
 from bikecast.data.tables.table import SAMPLE_ROWS, Piece, Table
 from bikecast.errors import InvalidInputError, TooLargeError
@@ -113,7 +111,7 @@ class Files(ExitStack):
             for sheet in book.sheet_names:
                 with self._scratch() as (copy, saved):
                     lines = io.TextIOWrapper(copy, "utf-8", newline="")
-                    rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+                    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
                     csv.writer(lines, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
                     lines.detach()
                 yield delimited_table(f"{name} [{sheet}]" if several else name, saved, incidental=several)
@@ -130,20 +128,6 @@ class Files(ExitStack):
             file = self.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
             with open(file.fileno(), "wb", closefd=False) as copy:
                 yield copy, reopen
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """A whole table. A column that holds only numbers is numeric, any other is text, and a blank is NaN."""
-    with Files() as files:
-        table = files.only_table(path)
-        rows = table.whole(table.headers)
-    columns = {}
-    for header in table.headers:
-        values, stated = numbers(rows[header]), filled(rows[header])
-        columns[header] = text(rows[header]).to_pandas() if np.isnan(values[stated]).any() else pd.Series(values)
-    frame = pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
-    whole = [header for header, values in frame.select_dtypes("number").items() if (values % 1 == 0).all()]
-    return frame.astype({header: np.int64 for header in whole if frame[header].abs().max() < 2**53})
 
 
 def read_json(path: Path) -> Any:

@@ -70,7 +70,7 @@ class Meaning:
 
 def words(header: str) -> list[str]:
     """Lower case, without accents."""
-    plain = "".join(letter for letter in unicodedata.normalize("NFKD", header) if not unicodedata.combining(letter))
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", header))
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", plain)
     return _PHRASES.sub(r"\1\2", " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))).split()
 

@@ -78,11 +78,12 @@ def running_hours(seconds: Integers, clock: Clock) -> tuple[Integers, Integers]:
     """`Clock.hour_at` for many moments, with the start of each hour."""
     if not len(seconds):
         return seconds, seconds
-    first = int(seconds.min()) // HOUR_SECONDS - 1
-    near = seconds // HOUR_SECONDS - first
-    needed = np.flatnonzero(np.bincount(near))
-    starts = np.zeros(needed[-1] + 1, np.int64)
-    for position in np.union1d(needed, needed - 1).tolist():
-        starts[position] = clock.start(first + position)
-    near -= seconds < starts[near]
+    first, last = int(seconds.min()) // HOUR_SECONDS - 1, int(seconds.max()) // HOUR_SECONDS
+    # Hours start at the same minute of UTC's, unless the zone moves by half an hour, and then it stays for months.
+    lags = {clock.start(hour) % HOUR_SECONDS for hour in (*range(first, last, 30 * 24), last)}
+    if len(lags) == 1:
+        hours = (seconds - (lag := lags.pop())) // HOUR_SECONDS
+        return hours, hours * HOUR_SECONDS + lag
+    starts = np.array([clock.start(hour) for hour in range(first, last + 1)])
+    near = np.searchsorted(starts, seconds, "right") - 1
     return near + first, starts[near]

@@ -9,13 +9,12 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
 from bikecast.clock import FIRST_YEAR, HOUR_SECONDS, LAST_YEAR
-from bikecast.data.tables.cells import Cells, Flags, Reals, matches, text
+from bikecast.data.tables.cells import Cells, Flags, Reals, flags, matches, text, unchecked_text
 from bikecast.data.tables.table import Table
 from bikecast.errors import InvalidInputError
 
@@ -54,12 +53,29 @@ def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrde
     if clocks is not None:
         wall = wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks)
     wall[~((wall >= _EARLIEST) & (wall < _LATEST))] = np.nan
-    second_time = np.zeros(len(wall))
-    if (local := np.isnan(offset) & ~np.isnan(wall)).any():
-        quarters, distinct = pd.factorize(wall[local].astype(np.int64) // 900)  # clocks change on a quarter hour
-        first, second = np.array([_offsets(quarter * 900, zone) for quarter in distinct.tolist()]).T
-        offset[local], second_time[local] = first[quarters], (first - second)[quarters]
-    return Times(wall - offset, second_time)
+    if not (local := np.isnan(offset) & ~np.isnan(wall)).any():
+        return Times(wall - offset, np.zeros(len(wall)))
+    first, second = _local_offsets(wall if local.all() else np.where(local, wall, wall[local.argmax()]), zone)
+    if local.all():
+        return Times(wall - first, first - second)
+    return Times(wall - np.where(local, first, offset), (first - second) * local)
+
+
+def _local_offsets(wall: Reals, zone: tzinfo) -> tuple[Reals, Reals]:
+    """The offset from UTC the first and the second time that the clock shows these times."""
+    lowest = int(wall.min()) // DAY_SECONDS
+    days = (wall / DAY_SECONDS).astype(np.int64) - lowest
+    by_day = np.zeros(days.max() + 1)
+    for day in np.flatnonzero(np.bincount(days)).tolist():
+        edges = {*_offsets((lowest + day) * DAY_SECONDS, zone), *_offsets((lowest + day + 1) * DAY_SECONDS, zone)}
+        by_day[day] = edges.pop() if len(edges) == 1 else np.nan
+    first = second = by_day[days]
+    if np.isnan(by_day).any():
+        changing, second = np.isnan(first), first.copy()
+        quarters, which = np.unique(wall[changing] // 900, return_inverse=True)  # clocks change on a quarter hour
+        offsets = np.array([_offsets(int(quarter) * 900, zone) for quarter in quarters])
+        first[changing], second[changing] = offsets[which].T
+    return first, second
 
 
 def time_of_day(cells: Cells) -> Reals:
@@ -141,16 +157,19 @@ def _as_iso(cells: Cells) -> Cells:
     """Timestamps if every cell is ISO 8601 in the manner of the first, which is by far the fastest to read."""
     first = next(iter(text(cells.slice(0, 20)).drop_null().to_pylist()), "")
     if re.match(r"\d{4}-\d\d-\d\d", first):
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, UnicodeError):
             kind = pa.timestamp("ns", "UTC" if re.search(r":.*[Z+-]", first) else None)
             pa.scalar(first).cast(kind)
-            return cells.cast(pa.string()).cast(kind)
+            return unchecked_text(cells).cast(kind)
     return cells
 
 
 def _seconds(timestamps: Cells) -> Reals:
-    moments = timestamps.to_numpy(zero_copy_only=False).astype("datetime64[s]")
-    return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
+    ticks = timestamps.cast(pa.int64()).fill_null(0).to_numpy()
+    seconds: Reals = (ticks // 1000 ** ("s", "ms", "us", "ns").index(timestamps.type.unit)).astype(np.float64)
+    if timestamps.null_count:
+        seconds[flags(timestamps.is_null())] = np.nan
+    return seconds
 
 
 def _like_the_first(strings: Cells, order: DateOrder | None) -> Reals:

@@ -29,7 +29,7 @@ class TripColumns(Columns):
         self.find("bike_id", lambda it: it.has("bike") and it.only("bike", "id", "number", "name"), self._varies)
         self.find_time("start_time", "start_hour", lambda it: not it.side and it.has("time", "date", "hour"))
         self.is_trips = "start_time" in self and (
-            self.is_mostly_off_the_hour(self.get("start_hour", self["start_time"]))
+            self.is_off_the_hour
             or bool(self.keys() & {"end_station_id", "end_station_name", "duration", "bike_id"})
             or "start_time" in choices
         )
@@ -38,6 +38,16 @@ class TripColumns(Columns):
 
     def has_station(self, side: str) -> bool:
         return f"{side}_station_id" in self or f"{side}_station_name" in self
+
+    @property
+    def may_hide_stations(self) -> bool:
+        """It has no known station, but says something else of the start than its time and position."""
+        others = (meaning(header) for header in self.table.headers if header not in self.values())
+        return not self.has_station("start") and any(it.side == "start" and it.unknown for it in others)
+
+    def ignore_stations(self) -> None:
+        for role in [role for role in self if "station" in role or role.endswith("itude")]:
+            del self[role]
 
     @property
     def has_arrivals(self) -> bool:

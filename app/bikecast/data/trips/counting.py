@@ -16,7 +16,7 @@ from bikecast.data.tables.cells import Flags, Integers
 from bikecast.data.tables.hourly import running_hours
 from bikecast.data.trips.coverage import blank_while_closed, covered_hours
 from bikecast.data.trips.parsing import Parsed, Parser
-from bikecast.data.trips.repeats import repeats
+from bikecast.data.trips.repeats import Repeats
 from bikecast.data.trips.sightings import Sightings
 from bikecast.data.trips.spill import TRIP, Spill, Trips
 from bikecast.data.trips.stations import LEFT_OUT, Roster, identify
@@ -33,6 +33,8 @@ class TripCounter:
         self._parsers, self._clock = parsers, clock
         self._spill, self._sightings = Spill(scratch), Sightings()
         self._hourly = Counter[int]()
+        self._repeats = Repeats([parser.time_step for parser in parsers])
+        self._without_arrivals: list[tuple[int, int]] = []
         self._read = 0
         self._dropped, self._uncounted = Counter[str](), Counter[str]()
 
@@ -68,18 +70,18 @@ class TripCounter:
         check_size(len(covered), len(roster.stations))
         counts = np.zeros((len(covered), len(roster.stations), len(FLOWS)), np.float32)
         has_arrivals = np.array([parser.columns.has_arrivals for parser in self._parsers])
-        time_steps = np.array([parser.time_step for parser in self._parsers])
         arrivals_known = covered & has_arrivals.any()
+        for begin, last in self._without_arrivals:
+            arrivals_known[max(begin - first, 0) : max(last + 1 - first, 0)] = False
         for trips in self._spill.days():
             stations = roster.positions[trips["origin"]], roster.positions[trips["destination"]]
             hours = [
                 running_hours(np.maximum(trips[end], trips["start"]).astype(np.int64), self._clock)[0] - first
                 for end in ("start", "end")
             ]
-            kept = self._keep(trips, stations, time_steps)
+            kept = self._keep(trips, stations)
             inside = [covered.take(at, mode="clip") & (at >= 0) & (at < len(covered)) for at in hours]
             ends = has_arrivals[trips["table"]]
-            arrivals_known[hours[0][inside[0] & ~ends]] = False
             departs = self._sift(kept, "departures", self._faults(stations[0]) | {"a stray date": ~inside[0]})
             faults = {"no end time": trips["end"] == 0, "after the period or in a gap": ~inside[1]}
             arrives = self._sift(kept & ends, "arrivals", self._faults(stations[1]) | faults)
@@ -110,6 +112,8 @@ class TripCounter:
             trips[field] = self._sightings.add(piece.stops[flow], flow, piece.start, number, name)
         self._spill.add(trips)
         hours = running_hours(piece.start.astype(np.int64), self._clock)[0]
+        if not self._parsers[number].columns.has_arrivals:
+            self._without_arrivals.append((int(hours.min()), int(hours.max())))
         hourly = np.bincount(hours - hours.min())
         busy = np.flatnonzero(hourly)
         self._hourly.update(dict(zip((busy + hours.min()).tolist(), hourly[busy].tolist(), strict=True)))
@@ -122,10 +126,10 @@ class TripCounter:
         begin, last = np.flatnonzero(covered)[[0, -1]].tolist()
         return first + begin, covered[begin : last + 1]
 
-    def _keep(self, trips: Trips, stations: tuple[Integers, Integers], time_steps: Integers) -> Flags:
+    def _keep(self, trips: Trips, stations: tuple[Integers, Integers]) -> Flags:
         origin, destination = stations
         faults = {
-            "repeated": repeats(trips, stations, time_steps),
+            "repeated": self._repeats.among(trips, stations),
             "it ends before it starts": (trips["end"] > 0) & (trips["end"] < trips["start"]),
             "a false start, back within a minute": trips["is_brief"] & (origin == destination),
         }

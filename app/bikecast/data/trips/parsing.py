@@ -72,7 +72,9 @@ class Parser:
         identity = np.zeros(len(end), np.uint64)
         if (ids := cells.get("trip_id", cells.get("bike_id"))) is not None:
             # A bike may leave twice in one minute, if the first time was a false start.
-            moments = (start.seconds // 60,) if "trip_id" in cells else (start.seconds, np.nan_to_num(end))
+            moments = (
+                (start.seconds.astype(np.int64) // 60,) if "trip_id" in cells else (start.seconds, np.nan_to_num(end))
+            )
             hashes = _hashes(ids)
             identity = np.where(hashes == 0, hashes, mixed(hashes, *moments))
         stops = [_stops(cells, side, len(end)) for side in SIDES]
@@ -139,7 +141,7 @@ def mixed(*columns: NDArray[np.generic]) -> Hashes:
     """One 64-bit hash for each row of some columns of whole numbers."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        hashes ^= column.astype(np.int64).view(np.uint64)
+        hashes ^= column.astype(np.int64, copy=False).view(np.uint64)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
     return hashes

@@ -11,7 +11,7 @@ from bikecast.data.trips.parsing import Label, Stops
 from bikecast.errors import TooLargeError
 
 MAX_LABELS = 200_000
-_POSITIONS_KEPT = 9
+_POSITIONS_KEPT = 9  # recent ones, of which the median is the station's
 _NO_STATION: Label = (None, None)
 
 
@@ -37,14 +37,15 @@ class Sightings:
         self._tables: dict[int, set[int]] = {}
         self._first, self._last = np.full(MAX_LABELS, np.inf), np.zeros(MAX_LABELS)
         self._trips = np.zeros((2, MAX_LABELS), np.int64)
-        self._positions = [np.empty((0, 4))]
+        self._placed_at = np.zeros((MAX_LABELS, _POSITIONS_KEPT))
+        self._positions = np.zeros((MAX_LABELS, _POSITIONS_KEPT, 2))
 
     def __len__(self) -> int:
         return len(self._codes)
 
     def add(self, stops: Stops, flow: int, start: Reals, table: int, name: str) -> Integers:
         """Each trip's code, which is the same in every piece."""
-        own = [self._codes.setdefault(label, len(self._codes)) for label in stops.labels]
+        own = [self._codes.get(label) or self._codes.setdefault(label, len(self._codes)) for label in stops.labels]
         if len(self) > MAX_LABELS:
             raise TooLargeError(f"{name} has more than the limit of {MAX_LABELS:,} stations; check --column")
         self._tables.setdefault(table, set()).update(own)
@@ -52,17 +53,20 @@ class Sightings:
         np.minimum.at(self._first, codes, start)
         np.maximum.at(self._last, codes, start)
         self._trips[flow, : len(self)] += np.bincount(codes, minlength=len(self))
-        self._positions.append(np.column_stack([codes[stops.placed], start[stops.placed], stops.positions]))
-        if sum(map(len, self._positions)) > 100_000 + 2 * _POSITIONS_KEPT * len(self):
-            self._positions = [self._latest_positions().to_numpy()]
+        when = start[stops.placed]
+        slots = codes[stops.placed], stops.placed % _POSITIONS_KEPT
+        newer = when >= self._placed_at[slots]
+        slots = slots[0][newer], slots[1][newer]
+        self._placed_at[slots], self._positions[slots] = when[newer], stops.positions[newer]
         return codes
 
     def all(self) -> list[Sighting]:
-        places = self._latest_positions().groupby("code").median().round(6).reindex(range(len(self)))
-        positions = places[["latitude", "longitude"]].astype(object).where(places.notna(), None).to_numpy()
+        codes, slots = np.nonzero(self._placed_at[: len(self)])
+        places = pd.DataFrame(self._positions[codes, slots]).groupby(codes).median().round(6).reindex(range(len(self)))
+        positions = places.astype(object).where(places.notna(), None).to_numpy()
         tables: list[set[int]] = [set() for _ in self._codes]
-        for table, codes in self._tables.items():
-            for code in codes:
+        for table, seen in self._tables.items():
+            for code in seen:
                 tables[code].add(table)
         return [
             Sighting(
@@ -77,7 +81,3 @@ class Sightings:
             for (found, name), code in self._codes.items()
             if code
         ]
-
-    def _latest_positions(self) -> pd.DataFrame:
-        positions = pd.DataFrame(np.concatenate(self._positions), columns=["code", "time", "latitude", "longitude"])
-        return positions.sort_values("time", kind="stable").groupby("code").tail(_POSITIONS_KEPT)

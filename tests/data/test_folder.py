@@ -1,0 +1,134 @@
+import itertools
+import shutil
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bikecast.cli.main import main
+from bikecast.data.folder import read_data_set, write_data_set
+from bikecast.data.simulation import SYSTEM, simulate
+from bikecast.data.system import Station
+from bikecast.errors import InvalidInputError
+from tests.data.importing import NEW_YORK, rides, table
+from tests.faults.killing import killed_at
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "data-set-format-1"
+UNTIL = "2024-11-10T00:00"
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stopped:
+        main(list(map(str, arguments)))
+    return stopped.value.code
+
+
+def test_a_data_set_comes_back_as_it_was_written(tmp_path):
+    data = simulate(3, 10, end=SYSTEM.clock.hour(datetime(2024, 11, 10)), hidden_demand=True).data
+    data.history.counts[5:9, 1] = np.nan
+    write_data_set(data, tmp_path / "town")
+    back = read_data_set(tmp_path / "town")
+    assert (back.system, back.stations, back.history.first_hour) == (
+        data.system,
+        data.stations,
+        data.history.first_hour,
+    )
+    for name in ("counts", "shares", "weather"):
+        np.testing.assert_array_equal(getattr(back.history, name), getattr(data.history, name))
+
+
+def test_the_stored_sample_of_format_1_still_opens():
+    data = read_data_set(SAMPLE)
+    assert (data.system.holidays, data.system.extra_holidays) == ("NO", (date(2024, 5, 2),))
+    assert data.stations[0] == Station(
+        station_id="094", name="Torget", latitude=60.39, longitude=5.32, capacity=20, aliases=("a1",)
+    )
+    assert data.system.clock.iso(data.history.first_hour) == "2024-05-01T07:00:00+02:00"
+    np.testing.assert_array_equal(data.history.counts, [[[4, 1], [0, 2]], [[3, 0], [np.nan, np.nan]]])
+    assert data.history.shares[0, 0, 0] == 0.5
+    assert data.history.weather[0, [0, -1]].tolist() == [11.5, 2]
+
+
+def test_a_folder_of_csv_files_keeps_ids_as_text(importer):
+    importer.write("set/system.toml", 'timezone = "Europe/Oslo"')
+    importer.write("set/counts.csv", "time,station_id,departures\n2024-05-01T07:00,094,4\n2024-05-01T07:00,94,1\n")
+    assert read_data_set(importer.folder / "set").history.station_ids == ("094", "94")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ('format_version = 2\ntimezone = "UTC"', "has format 2"),
+        ('timezone = "Mars/Olympus"', "unknown time zone"),
+        ('timezone = "UTC"\nholidays = "XX"', "unknown holidays code"),
+        ('timezone = "UTC"\nholiday = "NO"', "holiday: Extra inputs"),
+        ("timezone = UTC", "not valid TOML"),
+    ],
+)
+def test_faulty_settings_are_named(tmp_path, settings, cause):
+    shutil.copytree(SAMPLE, tmp_path / "set")
+    (tmp_path / "set" / "system.toml").write_text(settings)
+    with pytest.raises(InvalidInputError, match=f"system.toml.*{cause}"):
+        read_data_set(tmp_path / "set")
+
+
+def test_an_import_replaces_only_what_bikecast_wrote_and_keeps_added_holidays(importer):
+    settings = importer(table(rides("2024-05-01", 2))).folder / "system.toml"
+    settings.write_text(settings.read_text() + "extra_holidays = [2024-05-02]\n")
+    assert read_data_set(importer(table(rides("2024-05-01", 3))).folder).system.extra_holidays == (date(2024, 5, 2),)
+    assert "holds real data" in run("simulate", "--out", settings.parent, "--days", 1)
+    notes = importer.write("out/notes.txt", "mine")
+    with pytest.raises(InvalidInputError, match=r"holds notes\.txt"):
+        importer(table(rides("2024-05-01", 4)))
+    assert notes.read_text() == "mine"
+
+
+def test_a_killed_import_leaves_the_old_data_set_or_the_new_one(importer):
+    out = importer(table(rides("2024-05-01", 1))).folder
+    arguments = [
+        "import",
+        str(importer.write("new.csv", table(rides("2024-05-01", 2)))),
+        "--out",
+        str(out),
+        "--timezone",
+        NEW_YORK,
+    ]
+    totals = set()
+    for step in itertools.count(1, 3):
+        if not killed_at(step, ".out.", f"from bikecast.cli.main import main; main({arguments})"):
+            break
+        totals.add(np.nansum(read_data_set(out).history.counts[..., 0]))
+    assert 16 in totals
+    assert totals <= {16, 32}
+    assert np.nansum(read_data_set(out).history.counts[..., 0]) == 32
+
+
+def test_simulated_counts_follow_the_true_rates(tmp_path):
+    assert run("simulate", "--out", tmp_path, "--stations", 5, "--days", 60, "--until", UNTIL) == 0
+    rows = pd.read_parquet(tmp_path / "counts.parquet").merge(pd.read_parquet(tmp_path / "true_rates.parquet"))
+    surprise = (rows.departures - rows.departures_rate) / np.sqrt(rows.departures_rate)
+    assert len(rows) == 5 * 60 * 24
+    assert (surprise.mean(), surprise.std()) == pytest.approx((0, 1), abs=0.05)
+    assert read_data_set(tmp_path).system.synthetic
+
+
+def test_simulated_trips_import_as_the_simulated_departures(tmp_path, capsys):
+    size = "--stations", 12, "--days", 14, "--until", UNTIL
+    assert run("simulate", "--out", tmp_path / "counts", *size) == 0
+    assert run("simulate", "--out", tmp_path / "trips", "--trips", *size) == 0
+    assert run("import", tmp_path / "trips", "--out", tmp_path / "imported", "--timezone", NEW_YORK) == 0
+    true, imported = (read_data_set(tmp_path / name) for name in ("counts", "imported"))
+    assert imported.system.synthetic
+    assert imported.stations == true.stations
+    daily = [
+        pd.read_parquet(tmp_path / name / "counts.parquet")
+        .groupby(["station_id", pd.Grouper(key="time", freq="D")])
+        .departures.sum()
+        for name in ("counts", "imported")
+    ]
+    pd.testing.assert_series_equal(*daily)
+    same_hours = true.history.between(imported.history.first_hour, imported.history.end_hour)
+    np.testing.assert_array_equal(imported.history.weather, same_hours.weather)
+    assert f"{daily[0].sum():,} read, {daily[0].sum():,} kept" in capsys.readouterr().out
