@@ -40,10 +40,10 @@ async function ranked(signal) {
   return weighed.sort((one, other) => other.importance - one.importance);
 }
 
-/** A network has many near copies of a neuron. Each kind is shown once, or the first rows would all look the same. */
+/** Shows each kind of neuron once, since a network has many near copies, and leaves out those that change nothing. */
 function fold(neurons, layer) {
   const kinds = [];
-  for (const entry of neurons) {
+  for (const entry of neurons.filter(({ importance }, rank) => importance > 0 || rank === 0)) {
     const which = { layer, neuron: entry.neuron };
     const values = activity(isSilenced(which) ? state.study.plain : state.study.shown, layer, entry.neuron);
     const length = Math.hypot(...values) || 1;
@@ -78,7 +78,7 @@ function show(neurons) {
     byId("heat-foot"),
     html("span", { class: "note" }, `${listed.length} of ${neurons.length} neurons, those that matter most first`),
     listed.length < rows.length && link("Show more", () => (pages += 1)),
-    foldable && link(folded ? "List look-alikes too" : "Fold look-alikes", () => (folded = !folded)),
+    foldable && link(folded ? "List every neuron" : "Fold look-alikes", () => (folded = !folded)),
     html("div", { class: "legend" }, html("span", { class: "swatch above" }, "Above zero"), html("span", { class: "swatch below" }, "Below zero")),
   );
   if (state.neuron?.layer !== layer) update({ neuron: { layer, neuron: listed[0].neuron } });

@@ -65,17 +65,16 @@ export async function study(api, scale_neurons) {
   const [mean, before] = [heights(tried || plain), tried && heights(plain)];
   const average = (numbers) => sum(numbers) / numbers.length;
   const names = values.map((value) => `${column} ${value}`);
-  const outputs = Object.keys(explained.outputs);
   return {
     plain,
     shown: tried || plain,
-    output: outputs.at(-1),
+    output: levels?.at(-1) ?? target,
     headings: values.map(String),
     usualColumn: mean.indexOf(Math.max(...mean)),
     figure: !levels && { value: average(mean), before: before && average(before), unit: `${target} on average` },
     chart: { names, ticks: values.map(String), tickPhase: 0, first: 0, name: "Prediction", mean, before, levels },
     why: (at) => {
-      const output = (levels && outputs[levels.indexOf(explained.predictions[at])]) || outputs[0];
+      const output = levels ? explained.predictions[at] : target;
       return why(explained.outputs[output], at, `${names[at]}: ${levels ? `the score of ${output} is ` : ""}`);
     },
     notes: ["A table model maps one row to one value. The other columns hold the values below."],
