@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from playwright.sync_api import sync_playwright
 from starlette.exceptions import HTTPException
 
 from bikecast.api.access import Access
@@ -33,6 +36,23 @@ def test_with_a_key_every_route_under_v1_and_metrics_needs_it(keyed):
 def test_without_the_key_not_even_a_models_name_is_confirmed(keyed):
     assert problem(keyed.get("/v1/models/paris"), 401)["detail"] == problem(keyed.get("/v1/models/town"), 401)["detail"]
     assert keyed.get("/docs").status_code == 200
+
+
+def test_the_api_page_sends_the_key_and_needs_no_other_host(keyed):
+    with sync_playwright() as playwright:
+        page, asked = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.set_default_timeout(90_000)
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(f"{keyed.base_url}/docs")
+        page.get_by_role("button", name="Authorize").click()
+        page.locator(".modal-ux input").fill(KEY)
+        page.locator(".modal-ux .authorize").click()
+        page.locator(".modal-ux .btn-done").click()
+        page.locator("#operations-models-forecast .opblock-summary-control").click()
+        with page.expect_response("**/forecast") as answer:
+            page.get_by_role("button", name="Execute").click()
+        assert answer.value.json()["weather"] == ["given", "given"]
+    assert [url for url in asked if not url.startswith((str(keyed.base_url), "data:", "blob:"))] == []
 
 
 def test_the_key_is_never_logged(keyed):

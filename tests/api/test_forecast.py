@@ -33,6 +33,19 @@ def test_an_empty_request_gives_a_day_for_every_station(server, town):
     assert total == pytest.approx(answer["system"]["departures"]["mean"], abs=0.01)
 
 
+def test_rain_in_either_form_lowers_the_forecast_and_missing_weather_widens_it(server):
+    def trips_and_width(body):
+        flow = server.post(CITY, json=body).json()["system"]["departures"]
+        trips = sum(flow["mean"])
+        return trips, (sum(flow["quantiles"]["0.9"]) - sum(flow["quantiles"]["0.1"])) / trips
+
+    mild = {"temperature_c": 20, "humidity_pct": 60, "wind_kmh": 10, "snowfall_cm": 0}
+    dry, dry_width = trips_and_width(day(**mild, condition="clear"))
+    for rain in ({"precipitation_mm": 2}, {"condition": "light_rain"}):
+        assert trips_and_width(day(**mild, **rain))[0] < 0.9 * dry
+    assert trips_and_width({"start": START.isoformat()})[1] > dry_width
+
+
 @pytest.mark.parametrize("hours", [2, 336])
 def test_small_and_large_answers_are_those_of_the_python_api(server, trained_store, hours):
     body = day(hours, temperature_c=21.5) | {"quantiles": [level / 10 for level in range(1, 10)]}
@@ -68,6 +81,9 @@ def test_writing_in_pieces_gives_the_same_bytes():
         ({"start": "2030-03-10T02:00"}, "start", "never occurs"),
         ({"start": "1999-01-01T00:00"}, "start", "outside the years"),
         ({"weather": [{"time": "2030-06-04T06:30"}]}, "weather.0.time", "not on the hour"),
+        ({"start": "04/06/2030 06:00"}, "start", "ISO 8601"),
+        ({"hours": 2.0}, "hours", "no quotes or decimal point"),
+        (day(temperature_c="17.5"), "weather.0.temperature_c", "no quotes"),
         ({"hours": 337}, "hours", "336"),
         ({"stations": ["nowhere"]}, "stations", "'nowhere'"),
         ({"stations": [94]}, "stations.0", "string"),

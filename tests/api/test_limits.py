@@ -17,9 +17,9 @@ SPARE_MEMORY = 1000 * limits.MEGABYTE
 
 
 @pytest.fixture(scope="module")
-def capped(trained_store):
+def capped(mixed_store):
     """A server that cannot have more than SPARE_MEMORY beyond what it started with."""
-    with serving(trained_store) as server:
+    with serving(mixed_store) as server:
         process = psutil.Process(server.process.pid)
         process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_MEMORY,) * 2)
         server.headers["Content-Type"] = "application/json"
@@ -69,6 +69,23 @@ def test_a_forecast_is_answered_up_to_the_limit_of_cells_and_refused_past_it(cap
 
     assert ask(999).is_success
     assert "5,000,000" in problem(ask(1000), 422)["detail"]
+
+
+def test_the_inside_of_a_model_is_shown_up_to_the_limit_of_values_and_refused_past_it(capped):
+    described = capped.get("/v1/models/rows").json()
+    row = {column: values[0] for column, values in (described["categories"] | described["ranges"]).items()}
+    assert capped.post("/v1/models/rows/activations", json={"rows": [row] * 20_000}).is_success
+    reply = capped.post("/v1/models/rows/explain", json={"rows": [row] * 20_000})
+    assert "the limit is 1,000,000" in problem(reply, 422)["detail"]
+
+
+def test_a_gbfs_document_of_3000_stations_is_within_the_limits(capped, town):
+    ids = [*town.data.history.station_ids, *(f"66db237e-0aca-11e7-82f6-{n:012}" for n in range(2988))]
+    stock = {"num_bikes_available": 2, "num_docks_available": 18, "is_renting": 1, "is_returning": 1}
+    extras = {f"operators_field_{n}": n for n in range(40)}
+    document = {"data": {"stations": [{"station_id": id_, **stock, **extras} for id_ in ids]}}
+    advice = capped.post("/v1/models/town/rebalance", json={"station_status": document}).raise_for_status().json()
+    assert (len(advice["stations"]), len(advice["skipped"])) == (12, 2988)
 
 
 def test_headers_that_never_end_are_cut_off(capped):

@@ -1,5 +1,5 @@
+import os
 import re
-import shutil
 
 import pytest
 import schemathesis
@@ -9,7 +9,6 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from bikecast.store.store import STARTERS
 from tests.servers import serving
 
 CHECKS = [
@@ -18,16 +17,15 @@ CHECKS = [
     checks.content_type_conformance,
     checks.response_schema_conformance,
 ]
-MODELS = ("town", "city", "rows")
-CASES_AN_OPERATION = 25
+MODELS = ("town", "town", "town", "city", "rows")
+CASES_AN_OPERATION = int(os.environ.get("FUZZ_CASES", 20))
+TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]")
 
 
 @pytest.fixture(scope="module")
-def own_server(tmp_path_factory, trained_store):
-    """Both kinds of model under names of the user's, and a database that may be filled with anything."""
-    store = shutil.copytree(trained_store, tmp_path_factory.mktemp("api") / "store")
-    shutil.copytree(STARTERS / "starter-book", store / "rows")
-    with serving(store) as server:
+def own_server(mixed_store):
+    """Its database may be filled with anything."""
+    with serving(mixed_store) as server:
         yield server
 
 
@@ -70,14 +68,22 @@ def test_the_examples_succeed_on_the_starters_too(tmp_path):
     assert [(reply.url.path, reply.text) for reply in replies if reply.status_code != 200] == []
 
 
-def test_the_api_page_loads_nothing_from_elsewhere(own_server):
-    links = re.findall(r'(?:src|href)="([^"]+)"', own_server.get("/docs").text)
-    assert len(links) >= 2
-    assert all(re.match(r"/\w", link) and own_server.get(link).is_success for link in links)
+def plausible(value, ids, chance, field=None):
+    """With real stations and hours for made-up ones, which would end nearly every request at its first check."""
+    if isinstance(value, dict):
+        return {key: plausible(item, ids, chance, key) for key, item in value.items() if key != "version"}
+    if isinstance(value, list):
+        return [plausible(item, ids, chance, field) for item in value]
+    if isinstance(value, str) and TIME.match(value):
+        return f"2025-06-0{chance.randint(1, 3)}T{chance.randrange(24):02}:00:00Z"
+    if isinstance(value, str) and field in ("station", "station_id", "stations", "from", "to"):
+        return chance.choice(ids)
+    return value
 
 
 @pytest.mark.parametrize("mode", GenerationMode)
-def test_generated_requests_meet_no_server_error_and_no_answer_outside_the_schema(own_server, operations, mode):
+def test_generated_requests_meet_no_server_error_and_no_answer_outside_the_schema(operations, town, mode):
+    statuses = set()
     for operation in operations:
         if mode == GenerationMode.NEGATIVE and "{name}" not in operation.path:
             continue
@@ -90,12 +96,12 @@ def test_generated_requests_meet_no_server_error_and_no_answer_outside_the_schem
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         )
-        @given(operation.as_strategy(generation_mode=mode), st.sampled_from([*MODELS * 3, None]))
-        def check(case, model):
-            # Made-up names and versions would end nearly every request at a 404.
-            if model and case.path_parameters:
-                case.path_parameters["name"] = model
-                case.query = {name: value for name, value in (case.query or {}).items() if name != "version"}
-            case.call_and_validate(checks=CHECKS)
+        @given(operation.as_strategy(generation_mode=mode), st.randoms(use_true_random=True))
+        def check(case, chance):
+            if case.path_parameters and chance.random() < 0.9:
+                case.path_parameters["name"] = chance.choice(MODELS)
+                case.query, case.body = plausible([case.query, case.body], town.data.history.station_ids, chance)
+            statuses.add(case.call_and_validate(checks=CHECKS).status_code)
 
         check()
+    assert {404, 422 if mode == GenerationMode.NEGATIVE else 200} <= statuses

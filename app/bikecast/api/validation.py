@@ -17,7 +17,16 @@ ROWS_A_PIECE = 250
 FAULTS_SHOWN = 10
 FAULTS_READ = 50_000  # pydantic describes all of its errors or none, at half a kilobyte each
 
-_PLAINER = {"extra_forbidden": "unknown field", "missing": "this field is required"}
+_PLAINER = {
+    "extra_forbidden": "unknown field",
+    "missing": "this field is required",
+    "int_type": "expected a whole number, with no quotes or decimal point",
+    "float_type": "expected a number, with no quotes",
+    "string_type": "expected a string, in quotes",
+} | dict.fromkeys(
+    ("datetime_type", "datetime_parsing", "datetime_from_date_parsing"),
+    "expected a valid ISO 8601 time, such as 2026-06-02T07:00",
+)
 
 
 def validate(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
