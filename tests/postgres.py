@@ -30,11 +30,15 @@ class Postgres:
         self._port = free_port()
         self._run("initdb", "--no-sync", "--auth=trust", "--username=bikecast", "--encoding=UTF8", "--locale=C")
 
-    def new_database(self, name=None):
-        name = name or f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+    def new_database(self, name):
+        self._execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    def new_schema(self):
+        """The URL of an empty place. A database for each test would be thousands of files to copy and delete."""
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE SCHEMA {name}")
+        return f"{self._url('postgres')}?options=-csearch_path%3D{name}"
 
     @property
     def socket(self):
@@ -68,6 +72,10 @@ class Postgres:
             yield
         finally:
             _signal(processes, signal.SIGCONT)
+
+    def _execute(self, statement):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _url(self, database):
         return f"postgresql://bikecast:{PASSWORD}@127.0.0.1:{self._port}/{database}"

@@ -1,13 +1,16 @@
 import itertools
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import httpx
 import numpy as np
 
+from bikecast.data.simulation import simulate
 from bikecast.live.observations import Observations
 from bikecast.store.loading import load
+from bikecast.training.demand.train import train
 from tests.faults.killing import adding_a_version, killed_at
 from tests.servers import eventually, serving
 
@@ -44,12 +47,12 @@ def test_of_two_trainings_that_race_a_killed_one_leaves_nothing_in_the_way(store
 from bikecast.data.simulation import simulate
 from bikecast.store.store import Store
 from bikecast.training.demand.train import train
-train(simulate(0, 35).data, "city", Store({str(store.path)!r}), effort=0.01)
+train(simulate(0, 14).data, "city", Store({str(store.path)!r}), effort=0.01)
 """
-    survivor = threading.Thread(target=killed_at, args=(0, "", code))
-    survivor.start()
-    assert killed_at(1, "manifest.json", code)
-    survivor.join()
+    with ThreadPoolExecutor() as pool:
+        killed = pool.submit(killed_at, 1, "manifest.json", code)
+        train(simulate(0, 14).data, "city", store, effort=0.01)
+    assert killed.result()
     assert store.versions("city") == ["1"]
     assert load(store.read("city")).version == "1"
     store.check_writable("city")

@@ -12,7 +12,7 @@ def sqlite_url(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, sqlite_url):
-    return sqlite_url if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    return sqlite_url if request.param == "sqlite" else request.getfixturevalue("postgres").new_schema()
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def test_memory_holds_all_that_a_forecast_reads():
 @pytest.mark.parametrize("fault", ["away", "frozen"])
 def test_without_its_database_a_view_keeps_what_it_knows_and_recovers(connect, postgres, monkeypatch, fault):
     monkeypatch.setattr(database, "ANSWER_SECONDS", 1)
-    observations = connect(postgres.new_database() + "?connect_timeout=2")
+    observations = connect(postgres.new_schema() + "&connect_timeout=2")
     observations.of("town")
     send(observations, count(departures=1))
     with getattr(postgres, fault)():
@@ -95,7 +95,7 @@ def test_without_its_database_a_view_keeps_what_it_knows_and_recovers(connect, p
 
 
 def test_a_worker_that_starts_without_its_database_catches_up(connect, postgres):
-    url = postgres.new_database()
+    url = postgres.new_schema()
     send(connect(url), count(departures=1))
     with postgres.away():
         late = connect(url)
