@@ -28,9 +28,14 @@ COLUMNS = ("stations", "stock", "moves", "advice ms", "peer ms", "ratio", "same 
 
 
 def stocks(stations):
-    """Each way to fill the stations. At random is the hardest: nearly every station has bikes to give or take."""
-    docks = np.array([station.capacity for station in stations])
-    for label, bikes in (("half full", docks // 2), ("random", np.random.default_rng(0).integers(docks + 1))):
+    """Each way to fill the stations. The last is the hardest: every bike must cross the town."""
+    docks, north = np.array([s.capacity for s in stations]), np.array([s.latitude for s in stations])
+    fillings = {
+        "half full": docks // 2,
+        "random": np.random.default_rng(0).integers(docks + 1),
+        "north full": docks * (north > np.median(north)),
+    }
+    for label, bikes in fillings.items():
         yield label, [{"station_id": s.station_id, "bikes": int(n)} for s, n in zip(stations, bikes, strict=True)]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.request import ForecastRequest
@@ -104,6 +105,12 @@ def test_rain_and_closures_reach_the_advice(forecaster):
 def test_unusable_bikes_fill_docks_and_serve_nobody(forecaster):
     broken = ask(forecaster, stations=[{"station_id": "101", "bikes": 4, "capacity": 20, "unusable_bikes": 7}])
     assert broken == ask(forecaster, stations=stock(4, capacity=13))
+
+
+def test_counts_may_have_a_decimal_point_but_no_fraction(forecaster):
+    assert ask(forecaster, stations=stock(4.0, capacity=13.0)) == ask(forecaster, stations=stock(4, capacity=13))
+    with pytest.raises(ValidationError, match=r"stations\.0\.bikes"):
+        ask(forecaster, stations=stock(4.5))
 
 
 def test_a_capacity_that_is_left_out_is_the_models_unless_the_bikes_show_more(forecaster):

@@ -20,7 +20,7 @@ BY_THE_BIKE = Costs(per_move=0, per_km=0, per_bike=0.05, per_bike_km=0.05)
 class Town:
     """Random stations on the equator, where a degree is as long in both directions."""
 
-    def __init__(self, seed, size, most_docks, width_km=4):
+    def __init__(self, seed, size, most_docks, width_km=4, tidal=False):
         random = np.random.default_rng(seed)
         self.docks = random.integers(2, most_docks + 1, size)
         self.bikes = random.integers(self.docks + 1)
@@ -31,6 +31,8 @@ class Town:
         stock = risk.course(self.bikes, nothing).stock_at_lead
         self.margins = station_margins(curves, 1, stock, nothing[0], self.bikes, self.docks - self.bikes)
         places = random.uniform(0, width_km, (size, 2))
+        if tidal:  # the fuller a station, the further north
+            places[:, 0] = width_km * (self.bikes / self.docks).argsort().argsort() / size
         self.roads, self.km = Roads(places / 111.195), np.linalg.norm(places[:, None] - places, axis=-1)
 
     def gain(self, loads, costs):
@@ -92,8 +94,9 @@ def test_a_plan_cut_off_anywhere_avoids_what_its_moves_say():
         assert town.gain_of(moves[:count], free) == pytest.approx(said, abs=0.01)
 
 
-def test_a_city_whose_stations_see_only_some_partners_loses_little_to_a_linear_program_over_all_pairs():
-    town = Town(0, 200, 12, width_km=10)
+@pytest.mark.parametrize("tidal", [False, True])
+def test_a_city_whose_stations_see_only_some_partners_loses_little_to_a_linear_program_over_all_pairs(tidal):
+    town = Town(0, 200, 12, width_km=10, tidal=tidal)
     size, pairs = len(town.docks), np.argwhere(town.margins.losses[:, :1] < town.margins.gains[:, 0])
     (giver, given), (taker, taken) = (np.nonzero(np.isfinite(v)) for v in (town.margins.losses, town.margins.gains))
     carrying = BY_THE_BIKE.per_bike + BY_THE_BIKE.per_bike_km * town.km[*pairs.T]

@@ -12,6 +12,7 @@ Values = NDArray[np.float64]
 # A van may find fewer bikes or docks than it was sent for, but no more often than this.
 _SHORTFALL_CHANCE = 0.2
 _NEGLIGIBLE_CHANCE = 1e-4
+_LITTLE = 0.1
 
 
 class Margins:
@@ -38,6 +39,23 @@ class Margins:
             for values, used in ((self.losses, given), (self.gains, taken))
         )
         return Margins(losses, gains, (self.spare - given) * (taken == 0), (self.room - taken) * (given == 0))
+
+    def eagerness(self) -> tuple[Values, Values]:
+        """What each place would gain by giving, and by taking, at the one price where supply meets demand.
+
+        Prices differ between districts, so every place that anyone would trade with gets a little.
+        """
+        losses, gains = self.losses, self.gains
+        asked, offered = np.sort(losses[losses < gains.max()]), -np.sort(-gains[gains > losses.min()])
+        if not (deals := min(len(asked), len(offered))):
+            return np.zeros(len(losses)), np.zeros(len(losses))
+        last = np.count_nonzero(asked[:deals] < offered[:deals]) - 1
+        price = (asked[last] + offered[last]) / 2
+        giving, taking = (np.maximum(profits, 0).sum(axis=1) for profits in (price - losses, gains - price))
+        return (
+            (giving + _LITTLE * giving.mean()) * (losses[:, 0] < offered[0]),
+            (taking + _LITTLE * taking.mean()) * (gains[:, 0] > asked[0]),
+        )
 
 
 def station_margins(

@@ -29,8 +29,7 @@ def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None
     """The moves, best first.
 
     A flow cannot price the drive itself, so that is spread over the load that would pay best for it. Moves that then do
-    not pay are dropped. The next round tops up those that stay, offers the rest of the bikes elsewhere, and looks
-    further afield for places whose neighbours had nothing left.
+    not pay are dropped. The next round tops up those that stay, and offers the rest of the bikes to other partners.
     """
     moves: list[Move] = []
     dropped: set[Pair] = set()
@@ -51,12 +50,16 @@ def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None
 def _offers(
     margins: Margins, roads: Roads, costs: Costs, driven: list[Pair], dropped: set[Pair]
 ) -> tuple[Integers, Values]:
-    """Near pairs of places between which some load would pay, and the cost of each bike. `driven` ones are paid for."""
+    """Pairs of places between which some load would pay, and the cost of each bike. `driven` ones are paid for."""
     losses, gains = margins.losses.astype(np.float32), margins.gains.astype(np.float32)
-    near = np.stack(roads.near_pairs(losses[:, 0] + np.float32(costs.per_bike), gains[:, 0]), axis=1)
-    code = np.array([len(losses), 1])
+    places, most = losses.shape
+    depots = np.flatnonzero(np.maximum(margins.spare, margins.room) > most)  # large enough to serve everyone
+    supplied = np.stack(np.meshgrid(depots, np.arange(places)), axis=-1).reshape(-1, 2)
+    offered = np.vstack([roads.partners(*margins.eagerness()), supplied, supplied[:, ::-1]])
+    offered = offered[losses[offered[:, 0], 0] < gains[offered[:, 1], 0]]
     known = np.array([*driven, *dropped], np.int64).reshape(-1, 2)
-    pairs = np.vstack([known[: len(driven)], near[~np.isin(near @ code, known @ code)]])
+    new = np.setdiff1d(offered @ [places, 1], known @ [places, 1])
+    pairs = np.vstack([known[: len(driven)], np.stack(np.divmod(new, places), axis=1)])
     km = roads.km(*pairs.T)
     carrying, drive = costs.per_bike + costs.per_bike_km * km, costs.per_move + costs.per_km * km
     drive[: len(driven)] = 0

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bikecast.data.system import Latitude, Longitude
 from bikecast.dispatch.risk import MAX_DOCKS
@@ -11,8 +11,10 @@ from bikecast.model.demand.request import MAX_STATIONS, WindowRequest
 
 MAX_DEPOT_BIKES = 100_000
 
-Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True)]
-Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True)]
+# Tables with gaps write 3 as 3.0.
+_WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
+Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True), _WHOLE]
+Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True), _WHOLE]
 Cost = Annotated[float, Field(ge=0, le=1000, strict=True)]
 
 

@@ -1,18 +1,21 @@
-"""How far apart places are, as the crow flies, and which are near enough to trade bikes."""
+"""How far apart places are, as the crow flies, and which are worth offering to each other as partners."""
 
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bikecast.data.history import Floats
 from bikecast.dispatch.walk import Integers
 
+Weights = NDArray[np.float64]
+
 _EARTH_RADIUS_KM = 6371.0
-_LOTS = (0.3, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)  # as parts of all places
-_NEVER = np.float32(1e12)
+_LOTS = (0.5, 0.3, 0.1, 0.03, 0.01)  # as parts of all places
+_FROM_ANYWHERE = 2
 _ALL_PAIRS = 10_000  # up to here every pair is offered to the solver
 _PLACES_AT_ONCE = 64
+_JITTER_KM = 0.01  # so that places at one spot do not all choose the same partners
 
 
 class Roads:
@@ -39,28 +42,23 @@ class Roads:
         apart = np.linalg.norm(self._points[sources] - self._points[destinations], axis=-1)
         return np.where(self.placed[sources] & self.placed[destinations], apart, self._usual_km)
 
-    def near_pairs(self, asked: Floats, offered: Floats) -> tuple[Integers, Integers]:
-        """For each place, a few near ones that offer more for a bike than it asks, or ask less than it offers."""
-        sources, destinations = np.flatnonzero(asked < offered.max()), np.flatnonzero(offered > asked.min())
+    def partners(self, giving: Weights, taking: Weights) -> Integers:
+        """pairs x (source, destination), among the places that have a weight. Heavy ones get more partners."""
+        sources, destinations = np.flatnonzero(giving), np.flatnonzero(taking)
         if len(sources) * len(destinations) <= _ALL_PAIRS:
-            rows, columns = np.nonzero(asked[sources, None] < offered[destinations])
-            return sources[rows], destinations[columns]
-        giving = self._nearest(sources, destinations, asked, offered)
-        taking = self._nearest(destinations, sources, -offered, -asked)[::-1]
-        return np.divmod(np.unique(np.dot([len(asked), 1], np.hstack([giving, taking]))), len(asked))
+            return np.stack(np.meshgrid(sources, destinations), axis=-1).reshape(-1, 2)
+        return np.vstack([self._drawn(sources, taking), self._drawn(destinations, giving)[:, ::-1]])
 
-    def _nearest(self, places: Integers, others: Integers, low: Floats, high: Floats) -> Integers:
-        """2 x pairs: the nearest that would trade in each of a few random lots. Small lots give the far partners."""
-        sizes = np.ceil(np.multiply(_LOTS, len(others))).astype(np.int64)
-        ends, found = sizes.cumsum().tolist(), []
-        points = self._points.astype(np.float32)
+    def _drawn(self, places: Integers, weights: Weights) -> Integers:
+        """For each place, the nearest in each of a few random lots, and some from anywhere: a district may be short."""
+        sizes = np.ceil(np.multiply(_LOTS, np.count_nonzero(weights))).astype(np.int64)
+        cuts, near = sizes.cumsum().tolist(), []
+        pool = self._random.choice(len(weights), 4 * len(weights), p=weights / weights.sum())
+        points = self._random.normal(self._points, _JITTER_KM).astype(np.float32)
         for block in np.array_split(places, 1 + len(places) // _PLACES_AT_ONCE):
-            drawn = np.resize(self._random.permutation(others), ends[-1])
+            drawn = self._random.choice(pool, cuts[-1])
             apart = points[block] @ (-2 * points[drawn].T) + np.square(points[drawn]).sum(axis=1)
-            apart += (low[block, None] >= high[drawn]) * _NEVER
-            lots = (
-                end - size + apart[:, end - size : end].argmin(axis=1) for size, end in zip(sizes, ends, strict=True)
-            )
-            found.append(drawn[np.stack(list(lots), axis=1)])
-        pairs = np.stack([np.repeat(places, len(_LOTS)), np.concatenate(found).ravel()])
-        return pairs[:, low[pairs[0]] < high[pairs[1]]]
+            nearest = [first + apart[:, first:end].argmin(axis=1) for first, end in pairwise([0, *cuts])]
+            near.append(drawn[np.stack(nearest, axis=1)])
+        found = np.hstack([np.vstack(near), self._random.choice(pool, (len(places), _FROM_ANYWHERE))])
+        return np.c_[places.repeat(found.shape[1]), found.ravel()]
