@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bikecast.dispatch.flow import cheapest_flow
 from bikecast.dispatch.margins import Margins, Values
 from bikecast.dispatch.request import Costs
 from bikecast.dispatch.roads import Roads
@@ -70,10 +71,8 @@ def _offers(
 
 def _flow(margins: Margins, pairs: Integers, carrying: Values, budget: int | None) -> Integers:
     """The bikes to carry between each pair. Nodes: each place as a giver, each as a taker, the start and the end."""
-    from ortools.graph.python.min_cost_flow import SimpleMinCostFlow  # large, and most servers never plan a move
-
     (places, most), (sources, destinations) = margins.losses.shape, pairs.T
-    solver, start, end = SimpleMinCostFlow(), 2 * places, 2 * places + 1
+    start, end = 2 * places, 2 * places + 1
     # A bike that not even the best partner would pay for needs no arc.
     best_gain, least_loss = np.full(places, -np.inf), np.full(places, np.inf)
     np.maximum.at(best_gain, sources, margins.gains[destinations, 0] - carrying)
@@ -85,20 +84,14 @@ def _flow(margins: Margins, pairs: Integers, carrying: Values, budget: int | Non
     room = np.where(nth_taken < most - 1, 1, margins.room[taker] - nth_taken)
     supply = min(spare.sum(), room.sum(), spare.sum() if budget is None else budget)
 
-    def add(tails: Integers | int, heads: Integers | int, capacity: Integers | int, cost: Values) -> Integers:
-        arcs = np.broadcast_arrays(tails, heads, capacity, np.rint(cost * _UNITS_A_FAILURE).astype(np.int64))
-        numbers: Integers = solver.add_arcs_with_capacity_and_unit_cost(*arcs)
-        return numbers
+    def arcs(tails: Integers | int, heads: Integers | int, capacity: Integers | int, cost: Values) -> Integers:
+        return np.stack(np.broadcast_arrays(tails, heads, capacity, np.rint(cost * _UNITS_A_FAILURE).astype(np.int64)))
 
-    carried = add(sources, places + destinations, most, carrying)
-    add(start, giver, spare, margins.losses[giver, nth_given])
-    add(places + taker, end, room, -margins.gains[taker, nth_taken])
-    add(start, end, supply, np.zeros(1))  # the bikes that stay where they are
-    solver.set_nodes_supplies(np.array([start, end]), np.array([supply, -supply]))
-    if (status := solver.solve()) != solver.OPTIMAL:
-        raise RuntimeError(f"the flow of bikes has no solution: {status}")
-    bikes: Integers = solver.flows(carried)
-    return bikes
+    carried = arcs(sources, places + destinations, most, carrying)
+    given = arcs(start, giver, spare, margins.losses[giver, nth_given])
+    taken = arcs(places + taker, end, room, -margins.gains[taker, nth_taken])
+    unmoved = arcs(start, end, supply, np.zeros(1))
+    return cheapest_flow(np.hstack([carried, given, taken, unmoved]), start, end, supply)[: len(pairs)]
 
 
 def _best_first(

@@ -61,4 +61,4 @@ class Roads:
             nearest = [first + apart[:, first:end].argmin(axis=1) for first, end in pairwise([0, *cuts])]
             near.append(drawn[np.stack(nearest, axis=1)])
         found = np.hstack([np.vstack(near), self._random.choice(pool, (len(places), _FROM_ANYWHERE))])
-        return np.c_[places.repeat(found.shape[1]), found.ravel()]
+        return np.stack([places.repeat(found.shape[1]), found.ravel()], axis=1)
