@@ -14,6 +14,8 @@ from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 from tests.data.importing import NEW_YORK, rides, table
 from tests.faults.killing import killed_at
+from tests.faults.test_full_disk import disk  # noqa: F401
+from tests.servers import COMMAND
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "data-set-format-1"
 UNTIL = "2024-11-10T00:00"
@@ -103,6 +105,21 @@ def test_a_killed_import_leaves_the_old_data_set_or_the_new_one(importer):
     assert 16 in totals
     assert totals <= {16, 32}
     assert np.nansum(read_data_set(out).history.counts[..., 0]) == 32
+
+
+@pytest.mark.parametrize("full", ["data", "temporary"])
+def test_a_full_disk_leaves_the_old_data_set(importer, disk, full):  # noqa: F811
+    trips = importer.write("trips.csv", table(rides("2024-05-01", 40)))
+    shutil.copytree(SAMPLE, disk.seen / "set")
+    scratch = disk.path if full == "temporary" else importer.folder
+    with disk.full(but_for=8192):
+        done = disk.run(
+            "env", f"TMPDIR={scratch}", *COMMAND, "import", trips, "--out", disk.path / "set", "--timezone", NEW_YORK
+        )
+    named = disk.path if full == "temporary" else disk.path / "set"
+    assert (done.returncode, done.stderr) == (1, f"error: cannot write {named}: No space left on device\n")
+    assert [path.name for path in disk.seen.iterdir()] == ["set"]
+    assert read_data_set(disk.seen / "set").history.station_ids == ("094", "B2")
 
 
 def test_simulated_counts_follow_the_true_rates(tmp_path):

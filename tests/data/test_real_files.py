@@ -15,7 +15,7 @@ from bikecast.data.weather_files import read_weather
 from bikecast.errors import InvalidInputError
 from tests.data.importing import NEW_YORK
 
-# The positions of start, end, start station and end station, then of the duration and its unit where times lack seconds.
+# Positions of start, end and the two stations; where times lack seconds, also of the duration, with its unit.
 LAYOUTS = {
     "bergen-2024": (0, 1, 3, 8),
     "chicago-2016": (1, 2, 5, 7),
@@ -100,7 +100,7 @@ def test_jersey_city(real, importer):
 
 def test_pittsburgh(real, importer):
     folder = real / "trips" / "pittsburgh-xlsx"
-    months = [pd.read_excel(path, dtype=str) for path in sorted(folder.glob("*.xlsx"))]
+    months = [pd.read_excel(path, dtype=str, engine="openpyxl") for path in sorted(folder.glob("*.xlsx"))]
     trips = pd.concat(
         [trips_of(rows, 3, 5, 2, 6, *([] if number else [1])) for number, rows in enumerate(months)], ignore_index=True
     )

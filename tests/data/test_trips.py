@@ -181,7 +181,7 @@ def test_date_order_is_settled_from_the_whole_input(importer):
 
 
 def test_a_file_read_in_many_pieces_gives_the_same_counts_and_row_numbers(importer, monkeypatch):
-    rows = rides("2024-05-01", 20, ("1", 'Alder St, "North"')) + [trip("never", "")]
+    rows = [*rides("2024-05-01", 20, ("1", 'Alder St, "North"')), trip("never", "")]
     rows = [(r[0], *(f"{t:%d.%m.%Y %H:%M:%S}" if isinstance(t, datetime) else t for t in r[1:3]), *r[3:]) for r in rows]
     whole = importer(table(rows)).counts
     monkeypatch.setattr(delimited, "PIECE_BYTES", 2000)

@@ -42,7 +42,8 @@ def test_meteostat_is_in_utc(read):
 
 
 def test_our_own_columns_are_taken_as_they_are(read):
-    content = "Time;Temperature_C;precipitation_mm;condition\n13.07.2024 07:00;-1,5;0,2;Heavy rain\n13.07.2024 08:00;;0;Partly Cloudy\n"
+    content = "Time;Temperature_C;precipitation_mm;condition\n"
+    content += "13.07.2024 07:00;-1,5;0,2;Heavy rain\n13.07.2024 08:00;;0;Partly Cloudy\n"
     assert read(content) == {
         "07": {"temperature_c": -1.5, "precipitation_mm": 0.2, "condition": "heavy_rain"},
         "08": {"precipitation_mm": 0, "condition": "cloudy"},
@@ -73,7 +74,7 @@ def days_warmest_at(hour):
 
 def test_weather_in_utc_that_does_not_say_so_stops_the_import(importer):
     trips, path = table(rides("2024-05-02", 3)), importer.write("weather.csv", days_warmest_at(19))
-    with pytest.raises(InvalidInputError, match="warmest at 19:00.*--weather-timezone UTC"):
+    with pytest.raises(InvalidInputError, match=r"warmest at 19:00.*--weather-timezone UTC"):
         importer(trips, weather=[path])
     in_utc = importer(trips, weather=[path], weather_timezone="UTC").weather.temperature_c["2024-05-03"]
     local = importer(trips, weather=[importer.write("weather.csv", days_warmest_at(15))]).weather.temperature_c[
@@ -84,5 +85,5 @@ def test_weather_in_utc_that_does_not_say_so_stops_the_import(importer):
 
 
 def test_weather_of_another_period_is_an_error(importer):
-    with pytest.raises(InvalidInputError, match="covers 2024-05-01 .* but the counts cover 2023-05-02"):
+    with pytest.raises(InvalidInputError, match=r"covers 2024-05-01 .* but the counts cover 2023-05-02"):
         importer(table(rides("2023-05-02", 3)), weather=[importer.write("weather.csv", days_warmest_at(15))])

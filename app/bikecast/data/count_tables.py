@@ -97,8 +97,9 @@ class CountReader:
             self._rows_read += int((used | when.remarks | when.skipped).sum())
             if (kept := used & ~closed).any():
                 numbers = np.flatnonzero(kept) + rows.first_row
-                places = (array.astype(np.int32) for array in (numbers, when.hours[kept], stations[kept]))
-                self._batches.append(_Batch(table, *places, {role: values[role][kept] for role in measures}))  # type: ignore[call-arg]
+                where = np.array([numbers, when.hours[kept], stations[kept]], np.int32)
+                kept_values = {role: values[role][kept] for role in measures}
+                self._batches.append(_Batch(table, where[0], where[1], where[2], kept_values))
 
     def history(self, name: str, report: Report | None = None) -> History:
         tables_of = defaultdict[str, set[Table]](set)

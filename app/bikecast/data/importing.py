@@ -60,11 +60,8 @@ def import_files(
         ]
         tables = [table for path in paths for table in files.tables(path, apart)]
         forecasts = [table for path in options.weather for table in weather_tables(path, files)]
-        listed, lists = [], []
-        for path in options.stations:
-            stations, table = read_station_file(path, files, dict(choices))
-            listed, lists = listed + stations, [*lists, *filter(None, [table])]
-        _check_choices(choices, [*tables, *forecasts, *lists])
+        lists = [read_station_file(path, files, dict(choices)) for path in options.stations]
+        _check_choices(choices, [*tables, *forecasts, *(table for _, table in lists if table)])
         found = sort_tables(tables, choices, options.whole_system, report)
         report.add_list("Skipped", "files that are not tables", files.skipped)
         sources: list[Columns] = [*found.trips, *found.counts]
@@ -72,15 +69,11 @@ def import_files(
             raise InvalidInputError(
                 f"{some_of([str(path) for path in paths])}: found no trips or hourly counts\n{report}".strip()
             )
-        for columns in found.stations:
-            report.add("Stations", f"{columns.table.name}: {columns.describe()}")
-        listed = [station for columns in found.stations for station in read_station_table(columns)] + listed
-        listed = list({station.station_id: station for station in listed}.values())
-
+        listed = _listed(found.stations, [station for given, _ in lists for station in given], report)
         orders = settle_date_orders({columns.table: columns.date_header for columns in sources}, options.date_order)
         if found.trips:
             history, seen = _count_trips(found, orders, clock, zone, listed, report, progress)
-            parts = []
+            parts: list[Weather] = []
         else:
             history, seen, parts = _read_counts(found, orders, clock, zone, choices, report)
         stations = _with_list(seen, listed, report)
@@ -169,6 +162,14 @@ def _read_counts(
     history = reader.history(found.counts[0].table.name, report)
     reader.describe(report)
     return history, reader.stations(history), reader.weather
+
+
+def _listed(found: list[Columns], given: list[Station], report: Report) -> list[Station]:
+    """Lists that lay among the files, and those that the user named, which win."""
+    for columns in found:
+        report.add("Stations", f"{columns.table.name}: {columns.describe()}")
+    stations = [station for columns in found for station in read_station_table(columns)] + given
+    return list({station.station_id: station for station in stations}.values())
 
 
 def _with_list(seen: list[Station], listed: list[Station], report: Report) -> tuple[Station, ...]:

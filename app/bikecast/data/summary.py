@@ -49,6 +49,8 @@ def describe_data_set(history: History, system: System, stations: int, report: R
         if not np.isnan(values).all()
     ]
     report.add("Counts", " and ".join(totals))
+    if stations and not any((hour == 0).any() for hour in counts) and np.isnan(counts[..., 0]).mean() > 0.05:
+        report.add("Counts", "none is 0: an hour without a row is unknown, so write out the hours that had no trips")
     by_hour = np.bincount(clock.wall_hours(first, len(counts)) % 24, np.nan_to_num(hourly[:, 0]), 24)
     if len(counts) >= 168 and by_hour[1:5].mean() > by_hour[11:19].mean() / 2 > 50:
         report.add("Counts", "nights look busy: if the times are not local, name their zone with --input-timezone")

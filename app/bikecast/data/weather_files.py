@@ -171,7 +171,7 @@ def _open_meteo_table(name: str, document: Any) -> Table:
         raise InvalidInputError(f"{name} is not an Open-Meteo reply for one place: {cause}") from None
     content = hourly.to_csv(index=False).encode()
     table = delimited_table(name, lambda: io.BytesIO(content))
-    table.preamble.extend([list(about), [str(value) for value in about.iloc[0]]])
+    table.preamble.extend([list(map(str, about)), [str(value) for value in about.iloc[0]]])
     return table
 
 

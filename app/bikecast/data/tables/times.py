@@ -228,7 +228,7 @@ def _day(spelled: str, order: DateOrder | None) -> float:
             # Two defaults show up a date that lacks a part.
             one, other = (parser.parse(spelled, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
             if one == other:
-                return (one - _EPOCH).days
+                return float((one - _EPOCH).days)
     return np.nan
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bikecast.data.history import Floats
-from bikecast.data.tables.cells import Flags, Integers
+from bikecast.data.tables.cells import Flags, Integers, Reals
 
 _WEEK_HOURS = 168
 _TRIPS_MISSED = 15  # so many do not stay away by chance
@@ -20,7 +20,7 @@ def runs(mask: Flags) -> list[tuple[int, int]]:
 def covered_hours(trips: Integers, wall: Integers) -> Flags:
     """The hours that the exports cover, from each hour's trips and the time on the wall clock."""
     day = wall // 24 - wall.min() // 24
-    daily = np.bincount(day, trips)
+    daily = np.bincount(day, trips).astype(float)
     stray = _stray_days(daily)
     for first, end in runs(~stray):
         # An export may begin late on one day or end early on another, and have as few trips as such hours do.
@@ -40,7 +40,7 @@ def covered_hours(trips: Integers, wall: Integers) -> Flags:
     return covered
 
 
-def _stray_days(daily: Floats) -> Flags:
+def _stray_days(daily: Reals) -> Flags:
     """Days outside the exports that have a trip or two: a bike that came back weeks late, or a clock that was reset."""
     near = np.zeros(len(daily))
     near[daily > 0] = pd.Series(daily[daily > 0]).rolling(43, center=True, min_periods=1).max()

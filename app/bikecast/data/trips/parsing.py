@@ -14,8 +14,6 @@ from bikecast.data.tables.times import DAY_SECONDS, DateOrder, Times, read_times
 from bikecast.data.trips.columns import SIDES, TripColumns
 
 Hashes = NDArray[np.uint64]
-Label = tuple[str | None, str | None]
-"""A station as a row gives it: its id and its name."""
 
 FALSE_START_SECONDS = 60
 _POSITIONS_A_LABEL = 3  # a row's position may be the bike's and not the dock's, so one is too few
@@ -26,9 +24,11 @@ _LONGEST_ID_BYTES = 128
 class Stops:
     """The stations at one end of the trips."""
 
-    labels: list[Label]
+    ids: Cells
+    names: Cells
+    """Each pair of an id and a name comes once, as it is spelled in the file."""
     codes: Integers
-    """For each trip, its position in `labels`."""
+    """For each trip, the position of its pair."""
     placed: Integers
     """The trips that `positions` are taken from."""
     positions: Reals
@@ -115,15 +115,15 @@ class Parser:
 
 def _stops(cells: dict[str, Cells], side: str, trips: int) -> Stops:
     codes, spellings = np.zeros(trips, np.int64), []
-    for part, clean in (("station_id", identifiers), ("station_name", text)):
+    for part in ("station_id", "station_name"):
         coded = cells.get(f"{side}_{part}", pa.nulls(trips, pa.string()))
-        coded = coded.dictionary_decode() if pa.types.is_dictionary(coded.type) else coded
+        coded = coded if pa.types.is_binary(coded.type) else text(coded)
         coded = coded.dictionary_encode(null_encoding="encode")
-        spellings.append(clean(coded.dictionary))
+        spellings.append(coded.dictionary)
         codes = codes * len(coded.dictionary) + coded.indices.to_numpy()
     pairs = pa.array(codes).dictionary_encode()
     parts = np.divmod(pairs.dictionary.to_numpy(), max(len(spellings[1]), 1))
-    ids, names = (spelled.take(part).to_pylist() for spelled, part in zip(spellings, parts, strict=True))
+    ids, names = (spelled.take(part) for spelled, part in zip(spellings, parts, strict=True))
     codes = pairs.indices.to_numpy().astype(np.int64)
 
     placed, positions = np.empty(0, np.int64), np.empty((0, 2))
@@ -134,7 +134,7 @@ def _stops(cells: dict[str, Cells], side: str, trips: int) -> Stops:
         positions = np.stack([numbers(cells[f"{side}_{part}"].take(placed)) for part in ("latitude", "longitude")], 1)
         on_earth = (np.abs(positions) <= (90, 180)).all(axis=1) & positions.any(axis=1)  # 0, 0 stands for no place
         placed, positions = placed[on_earth], positions[on_earth]
-    return Stops(list(zip(ids, names, strict=True)), codes, placed, positions)
+    return Stops(ids, names, codes, placed, positions)
 
 
 def mixed(*columns: NDArray[np.generic]) -> Hashes:

@@ -23,7 +23,7 @@ class Repeats:
     def among(self, trips: Trips, stations: tuple[Integers, Integers]) -> Flags:
         identity, tables = trips["identity"], trips["table"]
         has_id = identity != 0
-        repeated = has_id & _seen_before(identity)
+        repeated: Flags = has_id & _seen_before(identity)
         present = np.flatnonzero(np.bincount(tables)).tolist()
         if has_id.all() and len(present) == 1:
             return repeated
@@ -62,7 +62,7 @@ def _seen_before(keys: Hashes) -> Flags:
 
 
 def _occurrence(keys: Hashes) -> Integers:
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.int64)
 
 
 def _overlap(start: Integers, looks: Hashes, rows: Integers, earlier: Integers) -> Flags:
@@ -71,7 +71,7 @@ def _overlap(start: Integers, looks: Hashes, rows: Integers, earlier: Integers) 
     if not alike.any():
         return alike
     theirs = pd.Series(looks[earlier]).value_counts()
-    alike[alike] = _occurrence(looks[rows[alike]]) < theirs.loc[looks[rows[alike]]].to_numpy()
+    alike[alike] = _occurrence(looks[rows[alike]]) < theirs.reindex(looks[rows[alike]]).to_numpy()
     # Where exports overlap, most rows of that stretch match. A month cut into parts has a few matches by chance.
     within = (start >= start[rows[alike]].min()) & (start <= start[rows[alike]].max())
     is_dense = alike.sum() > min(within[rows].sum(), within[earlier].sum()) / 2

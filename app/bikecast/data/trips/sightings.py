@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import Integers, Reals
-from bikecast.data.trips.parsing import Label, Stops
+from bikecast.data.tables.cells import Integers, Reals, identifiers, text
+from bikecast.data.trips.parsing import Stops
 from bikecast.errors import TooLargeError
+
+Label = tuple[str | None, str | None]
+"""A station as a row gives it: its id and its name."""
 
 MAX_LABELS = 200_000
 _POSITIONS_KEPT = 9  # recent ones, of which the median is the station's
@@ -34,6 +37,7 @@ class Sighting:
 class Sightings:
     def __init__(self) -> None:
         self._codes: dict[Label, int] = {_NO_STATION: 0}
+        self._spelled: dict[object, int] = {}
         self._tables: dict[int, set[int]] = {}
         self._first, self._last = np.full(MAX_LABELS, np.inf), np.zeros(MAX_LABELS)
         self._trips = np.zeros((2, MAX_LABELS), np.int64)
@@ -45,7 +49,12 @@ class Sightings:
 
     def add(self, stops: Stops, flow: int, start: Reals, table: int, name: str) -> Integers:
         """Each trip's code, which is the same in every piece."""
-        own = [self._codes.get(label) or self._codes.setdefault(label, len(self._codes)) for label in stops.labels]
+        spellings = list(zip(stops.ids.to_pylist(), stops.names.to_pylist(), strict=True))
+        if new := [position for position, spelling in enumerate(spellings) if spelling not in self._spelled]:
+            ids, names = identifiers(stops.ids.take(new)).to_pylist(), text(stops.names.take(new)).to_pylist()
+            for position, label in zip(new, zip(ids, names, strict=True), strict=True):
+                self._spelled[spellings[position]] = self._codes.setdefault(label, len(self._codes))
+        own = [self._spelled[spelling] for spelling in spellings]
         if len(self) > MAX_LABELS:
             raise TooLargeError(f"{name} has more than the limit of {MAX_LABELS:,} stations; check --column")
         self._tables.setdefault(table, set()).update(own)
