@@ -37,7 +37,12 @@ function showHeadlines() {
   const { advice } = state;
   const having = (kind) => advice.stations.filter((station) => risk(station) === kind).length;
   const headline = (kind, label, value, aside) =>
-    html("div", { class: `card ${kind}` }, html("dt", {}, label), html("dd", {}, html("b", {}, advice ? number(value()) : "–"), advice && ` ${aside()}`));
+    html(
+      "div",
+      { class: `card ${kind}` },
+      html("dt", {}, label),
+      html("dd", {}, html("b", {}, advice ? number(value()) : "–"), advice && ` ${aside()}`),
+    );
   const ofAll = () => `of ${counted(advice.stations.length, "station")}`;
   const overMoves = (name) => () => sum(advice.moves.map((move) => move[name]));
   fill(
@@ -45,15 +50,27 @@ function showHeadlines() {
     headline("empty", `Empty within ${state.adviceHours} h`, () => having("empty"), ofAll),
     headline("full", `Full within ${state.adviceHours} h`, () => having("full"), ofAll),
     headline("van", "Bikes to move", overMoves("bikes"), () => `in ${counted(advice.moves.length, "move")}`),
-    headline("saved", "Failed trips avoided", () => Math.round(overMoves("failures_avoided")()), () => `of ${number(Math.round(sum(advice.stations.map(failures))))} expected`),
+    headline(
+      "saved",
+      "Failed trips avoided",
+      () => Math.round(overMoves("failures_avoided")()),
+      () => `of ${number(Math.round(sum(advice.stations.map(failures))))} expected`,
+    ),
   );
-  fill(byId("stock-source"), advice && [source(advice), advice.whatIf && html("span", { class: "badge" }, "What-if weather")]);
+  fill(
+    byId("stock-source"),
+    advice && [source(advice), advice.whatIf && html("span", { class: "badge" }, "What-if weather")],
+  );
 }
 
 function source({ stock_as_of: time, fromFile }) {
   const from = `Stock from the ${fromFile ? "file" : "feed"}`;
   if (time && Date.now() - Date.parse(time) < OLD_STOCK_MS) return `${from}, ${hour(time)} `;
-  return html("span", { class: "warning" }, time ? `${from} is ${age(time)} old (${dateAndHour(time)}) ` : `${from}, of unknown age `);
+  return html(
+    "span",
+    { class: "warning" },
+    time ? `${from} is ${age(time)} old (${dateAndHour(time)}) ` : `${from}, of unknown age `,
+  );
 }
 
 function showList() {
@@ -63,11 +80,20 @@ function showList() {
   const isChosen = (...ids) => ids.some((id) => stations.get(id)?.model_station_id === chosen);
   const link = (id, row) => {
     const station = stations.get(id);
-    const attributes = { class: `place swatch ${risk(station)}`, title: stationName(station), "data-key": `${row} ${id}` };
+    const attributes = {
+      class: `place swatch ${risk(station)}`,
+      title: stationName(station),
+      "data-key": `${row} ${id}`,
+    };
     return button(stationName(station), () => update({ station: station.model_station_id }), attributes);
   };
   const when = (time) => html("span", { class: due(time, advice) === "now" ? "warning" : "" }, due(time, advice));
-  const line = (marked, ...cells) => html("tr", { class: marked ? "chosen" : "" }, cells.map((cell) => html("td", {}, cell)));
+  const line = (marked, ...cells) =>
+    html(
+      "tr",
+      { class: marked ? "chosen" : "" },
+      cells.map((cell) => html("td", {}, cell)),
+    );
   const lists = {
     moves: {
       label: "Moves",
@@ -75,7 +101,15 @@ function showList() {
       none: "No move is worth the drive.",
       items: advice.moves,
       line: ({ bikes, from, to, by, distance_km, failures_avoided }, row) =>
-        line(isChosen(from, to), html("b", {}, bikes), link(from, row), link(to, row), when(by), distance_km?.toFixed(1) ?? "–", failures_avoided.toFixed(1)),
+        line(
+          isChosen(from, to),
+          html("b", {}, bikes),
+          link(from, row),
+          link(to, row),
+          when(by),
+          distance_km?.toFixed(1) ?? "–",
+          failures_avoided.toFixed(1),
+        ),
     },
     risk: {
       label: "At risk",
@@ -83,7 +117,15 @@ function showList() {
       none: "No station is expected to fail a trip.",
       items: atRisk(advice),
       line: (at, row) =>
-        line(isChosen(at.station_id), html("b", {}, at.bikes), link(at.station_id, row), RISK_WORDS[risk(at)], when(at.act_by), at.target, failures(at).toFixed(1)),
+        line(
+          isChosen(at.station_id),
+          html("b", {}, at.bikes),
+          link(at.station_id, row),
+          RISK_WORDS[risk(at)],
+          when(at.act_by),
+          at.target,
+          failures(at).toFixed(1),
+        ),
     },
     skipped: {
       label: "Skipped",
@@ -100,7 +142,18 @@ function showList() {
   fill(
     byId("advice-table"),
     items.length
-      ? [html("thead", {}, html("tr", {}, headings.map((heading) => html("th", {}, heading)))), html("tbody", {}, items.map(lineOf))]
+      ? [
+          html(
+            "thead",
+            {},
+            html(
+              "tr",
+              {},
+              headings.map((heading) => html("th", {}, heading)),
+            ),
+          ),
+          html("tbody", {}, items.map(lineOf)),
+        ]
       : html("caption", {}, none),
   );
 }

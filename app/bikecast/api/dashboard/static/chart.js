@@ -58,20 +58,36 @@ export class Chart {
         ahead >= 0 && band && `80%: ${number(band[0][ahead])} to ${number(band[1][ahead])}`,
         ahead >= 0 && before && `Before changes ${told(before[ahead])}`,
       ];
-      fill(tip, html("b", {}, names[column]), lines.map((line) => line && html("div", {}, line)));
+      fill(
+        tip,
+        html("b", {}, names[column]),
+        lines.map((line) => line && html("div", {}, line)),
+      );
       this.#onPoint(ahead >= 0 ? ahead : null);
     };
     const bar = (count, column) =>
-      count !== null && svg("rect", { class: "counted", x: x(column - 0.36), y: y(count), width: 0.72 * step, height: y(0) - y(count) });
+      count !== null &&
+      svg("rect", { class: "counted", x: x(column - 0.36), y: y(count), width: 0.72 * step, height: y(0) - y(count) });
     const picture = svg(
       "svg",
-      { width, height, role: "img", "aria-label": `${data.name}, ${names[first]} to ${names.at(-1)}`, onpointermove, onpointerdown: onpointermove },
+      {
+        width,
+        height,
+        role: "img",
+        "aria-label": `${data.name}, ${names[first]} to ${names.at(-1)}`,
+        onpointermove,
+        onpointerdown: onpointermove,
+      },
       grid.map((level) => [
         svg("line", { class: "grid", x1: left, x2: right, y1: y(level), y2: y(level) }),
         svg("text", { x: left - 6, y: y(level) + 4, "text-anchor": "end" }, told(level)),
       ]),
-      ticks.map((tick, column) => (column - tickPhase) % every === 0 && x(column) + tickWidth / 3 < width &&
-        svg("text", { x: x(column), y: height - 5, "text-anchor": "middle" }, tick)),
+      ticks.map(
+        (tick, column) =>
+          (column - tickPhase) % every === 0 &&
+          x(column) + tickWidth / 3 < width &&
+          svg("text", { x: x(column), y: height - 5, "text-anchor": "middle" }, tick),
+      ),
       cursor,
       counts && counts.map(bar),
       band && svg("polygon", { class: "band", points: [...points(band[0]), ...points(band[1]).reverse()].join(" ") }),

@@ -17,7 +17,12 @@ export function title() {
   return station ? format.stationName(station) : "Whole system";
 }
 
-const startInput = html("input", { type: "datetime-local", step: 3600, min: "2000-01-01T00:00", max: "2100-12-01T00:00" });
+const startInput = html("input", {
+  type: "datetime-local",
+  step: 3600,
+  min: "2000-01-01T00:00",
+  max: "2100-12-01T00:00",
+});
 startInput.onchange = ({ target }) => {
   // A year that is half typed is a valid date too.
   if (!target.validity.rangeUnderflow) update({ start: target.value ? `${target.value.slice(0, 13)}:00` : null });

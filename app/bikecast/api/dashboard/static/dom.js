@@ -43,7 +43,10 @@ export function choice(node, options, chosen, choose) {
 export function options(select, pairs, chosen) {
   const shown = [...select.options].map((option) => [option.value, option.textContent]);
   if (JSON.stringify(shown) !== JSON.stringify(pairs)) {
-    fill(select, pairs.map(([value, label]) => html("option", { value }, label)));
+    fill(
+      select,
+      pairs.map(([value, label]) => html("option", { value }, label)),
+    );
   }
   select.value = chosen;
   return select;

@@ -30,26 +30,52 @@ function load() {
   controlsFor = subject;
   if (!model) return;
   fill(byId("forecast-title"), kind().title());
-  choice(byId("flow"), (model.flows ?? []).map((flow) => [flow, words(flow)]), state.flow, (flow) => update({ flow }));
+  choice(
+    byId("flow"),
+    (model.flows ?? []).map((flow) => [flow, words(flow)]),
+    state.flow,
+    (flow) => update({ flow }),
+  );
   choice(byId("hours"), model.flows ? HOURS : [], state.hours, (hours) => update({ hours }));
-  panel.load((signal) => kind().study(routes(model, signal), scaleNeurons()), (study) => update({ study }));
+  panel.load(
+    (signal) => kind().study(routes(model, signal), scaleNeurons()),
+    (study) => update({ study }),
+  );
 }
 
 export function total({ value, before, unit }) {
   const moved = value > 0 && before > 0 ? `${change(value / before)} from` : "from";
-  return [html("b", {}, number(value)), ` ${unit} `, before > 0 && html("span", { class: "badge" }, `${moved} ${number(before)}`)];
+  return [
+    html("b", {}, number(value)),
+    ` ${unit} `,
+    before > 0 && html("span", { class: "badge" }, `${moved} ${number(before)}`),
+  ];
 }
 
 function show() {
   const { study, silenced } = state;
   if (!study) return;
   const { counts, band, before, name } = study.chart;
-  const legend = { counted: counts && "Counted", mean: name, band: band && "80% band", before: before && "Before changes" };
-  const undo = (triesWeather() || silenced.length > 0) && button("Undo changes", () => update({ weather: {}, silenced: [] }), { class: "link" });
-  const silence = silenced.length > 0 && html("span", { class: "warning" }, `${counted(silenced.length, "neuron")} silenced.`);
+  const legend = {
+    counted: counts && "Counted",
+    mean: name,
+    band: band && "80% band",
+    before: before && "Before changes",
+  };
+  const undo =
+    (triesWeather() || silenced.length > 0) &&
+    button("Undo changes", () => update({ weather: {}, silenced: [] }), { class: "link" });
+  const silence =
+    silenced.length > 0 && html("span", { class: "warning" }, `${counted(silenced.length, "neuron")} silenced.`);
   fill(byId("total"), study.figure && total(study.figure), undo);
-  fill(byId("chart-legend"), Object.entries(legend).map(([mark, label]) => label && html("span", { class: `swatch ${mark}` }, label)));
-  fill(byId("forecast-note"), [silence, ...study.notes].map((note) => note && [note, " "]));
+  fill(
+    byId("chart-legend"),
+    Object.entries(legend).map(([mark, label]) => label && html("span", { class: `swatch ${mark}` }, label)),
+  );
+  fill(
+    byId("forecast-note"),
+    [silence, ...study.notes].map((note) => note && [note, " "]),
+  );
   chart.draw(study.chart);
 }
 
@@ -60,7 +86,9 @@ function showWhy() {
   fill(
     byId("why"),
     html("span", {}, lead, silenced.length > 0 && ", with no neuron silenced"),
-    causes.map(([name, size, raises]) => html("span", { class: `cause ${raises ? "raises" : "lowers"}` }, name, " ", html("b", {}, size))),
+    causes.map(([name, size, raises]) =>
+      html("span", { class: `cause ${raises ? "raises" : "lowers"}` }, name, " ", html("b", {}, size)),
+    ),
   );
 }
 

@@ -16,7 +16,8 @@ export const change = (factor) => (factor >= 3 ? `×${number(factor)}` : `${sign
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-const calendar = (time, parts) => new Date(time.slice(0, 10)).toLocaleDateString("en-GB", { timeZone: "UTC", ...parts });
+const calendar = (time, parts) =>
+  new Date(time.slice(0, 10)).toLocaleDateString("en-GB", { timeZone: "UTC", ...parts });
 export const hour = (time) => time.slice(11, 16);
 export const weekday = (time) => calendar(time, { weekday: "short" });
 export const dayAndHour = (time) => `${weekday(time)} ${hour(time)}`;

@@ -21,7 +21,11 @@ async function describe(signal) {
   const served = models.filter((model) => model.version);
   const usual = served.find((model) => model.kind === "demand") ?? served[0] ?? models[0];
   const name = state.name ?? usual.name;
-  options(byId("model"), models.map((model) => [model.name, model.name]), name);
+  options(
+    byId("model"),
+    models.map((model) => [model.name, model.name]),
+    name,
+  );
   byId("model-field").hidden = false;
   return call(`models/${encodeURIComponent(name)}`, signal);
 }

@@ -19,12 +19,19 @@ function places() {
   return state.model.stations.map((station) => {
     const advice = advised.get(station.station_id);
     const { latitude, longitude } = advice ?? station;
-    return { id: station.station_id, name: stationName(advice ?? station), latitude, longitude, advice, risk: risk(advice) };
+    return {
+      id: station.station_id,
+      name: stationName(advice ?? station),
+      latitude,
+      longitude,
+      advice,
+      risk: risk(advice),
+    };
   });
 }
 
 function draw() {
-  if (!state.model?.stations?.length || !map.clientHeight) return;
+  if (!state.model?.stations?.length) return;
   const all = places();
   const placed = all.filter((place) => place.latitude !== null && place.longitude !== null);
   byId("zoom").hidden = !placed.length;
@@ -36,9 +43,14 @@ function draw() {
   const radius = Math.max(2.5, Math.min(13, frame.spacing / 4.6));
   if (radius >= LEGIBLE_RADIUS) separate(placed.filter(frame.shows), 2 * radius + 2);
   const byStockId = new Map(placed.map((place) => [place.advice?.station_id, place]));
-  const moves = (state.advice?.moves ?? []).map((move) => ({ ...move, ends: [byStockId.get(move.from), byStockId.get(move.to)] }));
+  const moves = (state.advice?.moves ?? []).map((move) => ({
+    ...move,
+    ends: [byStockId.get(move.from), byStockId.get(move.to)],
+  }));
   const isChosen = (move) => move.ends.some((end) => end?.id === state.station);
-  const drawn = moves.filter((move, rank) => move.ends.every(Boolean) && (rank < MOST_ARROWS * viewport.zoom || isChosen(move)));
+  const drawn = moves.filter(
+    (move, rank) => move.ends.every(Boolean) && (rank < MOST_ARROWS * viewport.zoom || isChosen(move)),
+  );
   const inView = placed.filter(frame.shows);
   const urgency = (place) => Number(isAlarming(place.advice));
   const chosen = placed.find((place) => place.id === state.station);
@@ -77,7 +89,11 @@ function grid({ width, height, pxPerKm }, anchor) {
   const km = SCALE_KM.find((length) => length * pxPerKm >= 45) ?? SCALE_KM.at(-1);
   const side = km * pxPerKm;
   return [
-    svg("pattern", { id: "squares", x: anchor.x, y: anchor.y, width: side, height: side, patternUnits: "userSpaceOnUse" }, svg("path", { class: "grid", d: `M0.5 ${side}V0.5H${side}` })),
+    svg(
+      "pattern",
+      { id: "squares", x: anchor.x, y: anchor.y, width: side, height: side, patternUnits: "userSpaceOnUse" },
+      svg("path", { class: "grid", d: `M0.5 ${side}V0.5H${side}` }),
+    ),
     svg("rect", { width, height, fill: "url(#squares)" }),
     svg("path", { class: "scale", d: `M12 ${height - 16}v5h${side}v-5` }),
     svg("text", { x: 17, y: height - 17 }, km < 1 ? `${1000 * km} m` : `${km} km`),
@@ -93,7 +109,13 @@ function marker({ id, name, x, y, advice, risk }, usual) {
     { class: `station ${risk}`, transform: `translate(${x} ${y})`, onclick, "data-station": id },
     svg("title", {}, `${name}\n${RISK_WORDS[risk]}${stock}`),
     // A full station is square, so that colour is not the only sign.
-    svg("rect", { x: -radius, y: -radius, width: 2 * radius, height: 2 * radius, rx: risk === "full" ? radius / 3 : radius }),
+    svg("rect", {
+      x: -radius,
+      y: -radius,
+      width: 2 * radius,
+      height: 2 * radius,
+      rx: risk === "full" ? radius / 3 : radius,
+    }),
     advice && usual >= LEGIBLE_RADIUS && svg("text", { "font-size": radius }, advice.bikes),
   );
 }

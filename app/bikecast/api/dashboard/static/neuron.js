@@ -16,7 +16,9 @@ const panel = new Panel(byId("neuron"));
 const chart = new Chart(byId("neuron-chart"));
 
 function weights(title, named) {
-  const largest = Object.entries(named).sort(([, one], [, other]) => Math.abs(other) - Math.abs(one)).slice(0, MOST_WEIGHTS);
+  const largest = Object.entries(named)
+    .sort(([, one], [, other]) => Math.abs(other) - Math.abs(one))
+    .slice(0, MOST_WEIGHTS);
   const peak = Math.abs(largest[0]?.[1]) || 1;
   const line = ([name, weight]) =>
     html(
@@ -33,11 +35,16 @@ function show(answer) {
   if (!answer || !study) return;
   const neuron = answer.layers[0].neurons[0];
   const silent = isSilenced(which);
-  const toggle = () => update({ silenced: silent ? silenced.filter((other) => !same(other, which)) : [...silenced, which] });
+  const toggle = () =>
+    update({ silenced: silent ? silenced.filter((other) => !same(other, which)) : [...silenced, which] });
   const readsInputs = which.layer === study.shown.layers[0].name;
   fill(
     byId("neuron-head"),
-    html("p", { class: "note" }, `${which.layer}, neuron ${which.neuron} · weight to ${study.output} ${signed(neuron.output_weights[study.output])}`),
+    html(
+      "p",
+      { class: "note" },
+      `${which.layer}, neuron ${which.neuron} · weight to ${study.output} ${signed(neuron.output_weights[study.output])}`,
+    ),
     html("h3", {}, neuron.label),
     html(
       "div",
@@ -47,8 +54,21 @@ function show(answer) {
     ),
   );
   const { first, names, ticks, tickPhase, mean, before, name, levels } = study.chart;
-  chart.draw({ names: names.slice(first), ticks: ticks.slice(first), tickPhase: tickPhase - first, first: 0, mean, before, name, levels });
-  fill(byId("weights"), !readsInputs && weights("Moves most with", neuron.input_effects), weights("Largest weights", neuron.weights));
+  chart.draw({
+    names: names.slice(first),
+    ticks: ticks.slice(first),
+    tickPhase: tickPhase - first,
+    first: 0,
+    mean,
+    before,
+    name,
+    levels,
+  });
+  fill(
+    byId("weights"),
+    !readsInputs && weights("Moves most with", neuron.input_effects),
+    weights("Largest weights", neuron.weights),
+  );
 }
 
 watch(["neuron", "study"], () => {

@@ -32,7 +32,10 @@ async function ranked(signal) {
   if (layer === study.shown.layers.at(-1).name) return study.shown.ranking;
   const subject = JSON.stringify([model.model, model.version, station, layer]);
   if (described.subject !== subject) {
-    described = { subject, neurons: (await routes(model, signal).get("neurons", { layer, station })).layers[0].neurons };
+    described = {
+      subject,
+      neurons: (await routes(model, signal).get("neurons", { layer, station })).layers[0].neurons,
+    };
   }
   const importance = ({ neuron, output_weights }) =>
     sum(activity(study.plain, layer, neuron).map(Math.abs)) * Math.abs(output_weights[study.output]);
@@ -63,15 +66,29 @@ function show(neurons) {
   const rows = foldable && folded ? fold(neurons, layer) : neurons;
   const listed = rows.slice(0, pages * ROWS_A_PAGE);
   const link = (label, change) =>
-    button(label, () => {
-      change();
-      show(neurons);
-    }, { class: "link" });
-  choice(byId("layer"), shown.layers.map(({ name }) => [name, name]), layer, (name) => update({ layer: name }));
+    button(
+      label,
+      () => {
+        change();
+        show(neurons);
+      },
+      { class: "link" },
+    );
+  choice(
+    byId("layer"),
+    shown.layers.map(({ name }) => [name, name]),
+    layer,
+    (name) => update({ layer: name }),
+  );
   byId("heat-map").style.setProperty("--columns", headings.length);
   fill(
     byId("heat-map"),
-    html("div", { class: "heat-row headings" }, html("span"), headings.map((heading, column) => html("i", {}, column % every === 0 && heading))),
+    html(
+      "div",
+      { class: "heat-row headings" },
+      html("span"),
+      headings.map((heading, column) => html("i", {}, column % every === 0 && heading)),
+    ),
     listed.map(({ neuron, label, alike }) => row({ layer, neuron }, label, alike)),
   );
   fill(
@@ -79,7 +96,12 @@ function show(neurons) {
     html("span", { class: "note" }, `${listed.length} of ${neurons.length} neurons, those that matter most first`),
     listed.length < rows.length && link("Show more", () => (pages += 1)),
     foldable && link(folded ? "List every neuron" : "Fold look-alikes", () => (folded = !folded)),
-    html("div", { class: "legend" }, html("span", { class: "swatch above" }, "Above zero"), html("span", { class: "swatch below" }, "Below zero")),
+    html(
+      "div",
+      { class: "legend" },
+      html("span", { class: "swatch above" }, "Above zero"),
+      html("span", { class: "swatch below" }, "Below zero"),
+    ),
   );
   if (state.neuron?.layer !== layer) update({ neuron: { layer, neuron: listed[0].neuron } });
 }
@@ -105,7 +127,14 @@ function row(which, label, alike) {
         byId("neuron").scrollIntoView({ block: "nearest", behavior: "smooth" });
       },
     },
-    html("span", { title: label }, html("b", {}, which.neuron), " ", html("span", {}, label), alike > 0 && html("small", {}, ` +${alike} alike`)),
+    html(
+      "span",
+      { title: label },
+      html("b", {}, which.neuron),
+      " ",
+      html("span", {}, label),
+      alike > 0 && html("small", {}, ` +${alike} alike`),
+    ),
     values.map(cell),
   );
 }
@@ -114,5 +143,6 @@ watch(["name"], () => panel.clear());
 watch(["name", "layer"], () => (pages = 1));
 watch(["study", "layer"], () => state.model && panel.load(ranked, show));
 watch(["neuron"], () => {
-  for (const node of byId("heat-map").querySelectorAll("button")) node.ariaPressed = node.dataset.key === String(state.neuron?.neuron);
+  for (const node of byId("heat-map").querySelectorAll("button"))
+    node.ariaPressed = node.dataset.key === String(state.neuron?.neuron);
 });

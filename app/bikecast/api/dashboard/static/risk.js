@@ -4,7 +4,13 @@ import { dayAndHour, hour } from "./format.js";
 
 const FAILURES_FOR_ALARM = 3;
 
-export const RISK_WORDS = { empty: "Runs empty", full: "Fills up", watch: "Watch", fine: "Fine", unknown: "No stock known" };
+export const RISK_WORDS = {
+  empty: "Runs empty",
+  full: "Fills up",
+  watch: "Watch",
+  fine: "Fine",
+  unknown: "No stock known",
+};
 
 export const failures = ({ failures_now }) => failures_now.pickups + failures_now.returns;
 
@@ -19,7 +25,9 @@ export function risk(station) {
 /** The stations where someone must act, the soonest first. */
 export function atRisk({ stations }) {
   const urgent = stations.filter((station) => station.act_by);
-  return urgent.sort((one, other) => Date.parse(one.act_by) - Date.parse(other.act_by) || failures(other) - failures(one));
+  return urgent.sort(
+    (one, other) => Date.parse(one.act_by) - Date.parse(other.act_by) || failures(other) - failures(one),
+  );
 }
 
 export function due(time, { times: [start] }) {

@@ -38,12 +38,18 @@ function details(station, advice) {
       fact("Safe range", safe_range?.join(" to ") ?? "none"),
       fact("Act by", act_by ? due(act_by, advice) : "no need"),
     ),
-    html("div", { class: "chances" }, html("span", { class: "note" }, "Chance empty or full"), advice.times.map(chance)),
+    html(
+      "div",
+      { class: "chances" },
+      html("span", { class: "note" }, "Chance empty or full"),
+      advice.times.map(chance),
+    ),
   ];
 }
 
 watch(["advice", "station"], () => {
   const { advice, station: chosen } = state;
-  const station = advice && (chosen ? advice.stations.find((known) => known.model_station_id === chosen) : atRisk(advice)[0]);
+  const station =
+    advice && (chosen ? advice.stations.find((known) => known.model_station_id === chosen) : atRisk(advice)[0]);
   fill(byId("station-stock"), station && details(station, advice));
 });

@@ -20,9 +20,11 @@ const text = (file) =>
 
 async function read(file) {
   if (file.size > MOST_MEGABYTES * 2 ** 20) throw new Error(`${file.name} is larger than ${MOST_MEGABYTES} MB.`);
-  const document = await text(file).then(JSON.parse).catch((error) => {
-    throw new Error(`${file.name} is not JSON: ${error.message}`);
-  });
+  const document = await text(file)
+    .then(JSON.parse)
+    .catch((error) => {
+      throw new Error(`${file.name} is not JSON: ${error.message}`);
+    });
   if (!role(document ?? {})) throw new Error(`${file.name} is not a GBFS station_status or station_information.`);
   return [role(document), document];
 }
@@ -32,7 +34,10 @@ export async function readStock(files, earlier) {
   const documents = { ...earlier?.documents };
   try {
     Object.assign(documents, Object.fromEntries(await Promise.all(files.map(read))));
-    return { documents, fault: documents.station_status ? null : "Choose the station_status file too: it holds the stock." };
+    return {
+      documents,
+      fault: documents.station_status ? null : "Choose the station_status file too: it holds the stock.",
+    };
   } catch (error) {
     return { documents, fault: error.message };
   }

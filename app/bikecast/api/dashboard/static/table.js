@@ -15,7 +15,10 @@ function row() {
   const middling = [
     ...Object.entries(categories).map(([column, names]) => [column, names[Math.floor(names.length / 3)]]),
     // A column that runs from 0 to 1 is mostly a flag, which has no middle.
-    ...Object.entries(ranges).map(([column, [low, high]]) => [column, low === 0 && high === 1 ? 0 : round((low + high) / 2)]),
+    ...Object.entries(ranges).map(([column, [low, high]]) => [
+      column,
+      low === 0 && high === 1 ? 0 : round((low + high) / 2),
+    ]),
   ];
   return { ...Object.fromEntries(middling), ...state.row };
 }
@@ -38,14 +41,21 @@ export const title = () => `${state.model.target} by ${swept()}`;
 export function controls() {
   const { inputs, categories } = state.model;
   const list = (key, names, chosen, onchange) =>
-    options(html("select", { "data-key": key, onchange }), names.map((name) => [name, name]), chosen);
+    options(
+      html("select", { "data-key": key, onchange }),
+      names.map((name) => [name, name]),
+      chosen,
+    );
   const cell = (column) => {
     const onchange = (event) => update({ row: { ...state.row, [column]: event.target.value } });
     if (Object.hasOwn(categories, column)) return list(column, categories[column], row()[column], onchange);
     return html("input", { type: "number", step: "any", value: row()[column], onchange });
   };
   return [
-    field("Vary", list("vary", inputs, swept(), (event) => update({ swept: event.target.value }))),
+    field(
+      "Vary",
+      list("vary", inputs, swept(), (event) => update({ swept: event.target.value })),
+    ),
     inputs.filter((column) => column !== swept()).map((column) => field(column, cell(column))),
   ];
 }

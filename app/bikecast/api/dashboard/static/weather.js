@@ -4,7 +4,12 @@ import { choice, field, html } from "./dom.js";
 import { HOUR_MS, localTime } from "./format.js";
 import { state, update, watch } from "./state.js";
 
-const RAIN_MM = [[undefined, "Expected"], [0, "None"], [1, "Light"], [4, "Heavy"]];
+const RAIN_MM = [
+  [undefined, "Expected"],
+  [0, "None"],
+  [1, "Light"],
+  [4, "Heavy"],
+];
 const SLIDERS = {
   temperature_c: { label: "Temperature", unit: "°C", min: -15, max: 40 },
   wind_kmh: { label: "Wind", unit: "km/h", min: 0, max: 60 },
