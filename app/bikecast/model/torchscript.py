@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 import torch
@@ -31,7 +32,17 @@ def export(module: nn.Module, methods: tuple[str, ...] = ()) -> dict[str, bytes]
         torch.jit.save(torch.jit.script(module.eval()), script)
     arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
     np.savez(weights, **arrays)
-    return {MODEL_FILE: script.getvalue(), WEIGHTS_FILE: weights.getvalue()}
+    return {MODEL_FILE: _without_source_paths(script), WEIGHTS_FILE: weights.getvalue()}
+
+
+def _without_source_paths(script: io.BytesIO) -> bytes:
+    """The archive's debugging entries name the folders of whoever trained it, and serve only tracebacks."""
+    stripped = io.BytesIO()
+    with ZipFile(script) as source, ZipFile(stripped, "w") as target:
+        for entry in source.infolist():
+            if not entry.filename.endswith(".debug_pkl"):
+                target.writestr(ZipInfo(entry.filename), source.read(entry))
+    return stripped.getvalue()
 
 
 def load(content: bytes) -> Any:

@@ -1,6 +1,7 @@
 """The figures of `bikecast backtest`."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def _table(errors: Errors, rows: Mapping[str, NDArray[np.bool_]]) -> dict[str, d
 
 def _by_lead(errors: Errors, hours: int) -> dict[str, dict[str, float]]:
     lead, bands = np.arange(1, hours + 1)[:, None, None], {}
-    for low, end in zip(_LEAD_BANDS, _LEAD_BANDS[1:], strict=False):
+    for low, end in pairwise(_LEAD_BANDS):
         if low <= (high := min(end - 1, hours)):
             bands[f"{low} to {high}" if high > low else str(low)] = errors.finest & (lead >= low) & (lead <= high)
     return _table(errors, bands)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bikecast.clock import HOUR_SECONDS, Clock
 from bikecast.data.history import Floats
+from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand import distribution, drift
 from bikecast.model.demand.forecast import Forecast, Frame
@@ -47,8 +48,8 @@ class Batch:
     def rates(self) -> Rates:
         model, outlook, run = self.model, self.outlook, self.run
         by_weather = drift.weather_features(run.damped, self.inputs, model.climate.has_temperature)
-        correction = outlook.drift_by_hour + (by_weather * outlook.drift_by_weather).sum(-1)
-        log_total = run.log_total + correction.clamp(-_MOST_DRIFT, _MOST_DRIFT)[..., None]
+        correction = outlook.drift_by_hour + (by_weather * outlook.drift_by_weather).sum(-1, keepdim=True)
+        log_total = run.log_total + correction.clamp(-_MOST_DRIFT, _MOST_DRIFT)
         unknown = torch.from_numpy(self.unknown.astype(np.float32))
         dispersion = model.network.spread(outlook.spread_by_hour, log_total[..., 0], run.damped, unknown)
         total = log_total.exp()[:, :, None]
@@ -60,6 +61,9 @@ class Batch:
         corrected = shares * outlook.factors
         total = total * shares.sum(2, keepdim=True)
         stations = corrected * (total / corrected.sum(2, keepdim=True))
+        if outlook.net_flow:
+            stations = outlook.net_flow.steadied(stations)
+            total = stations.sum(2, keepdim=True)
         own = (1 + dispersion) * (1 + outlook.dispersion) - 1
         return Rates(torch.cat([total, stations], 2), torch.cat([dispersion, own], 2))
 
@@ -102,10 +106,14 @@ class Batch:
 
 
 def add_provided(model: DemandModel, weather: Floats, provided: Floats) -> Mask:
-    """Fills the hours of `weather` (1 x window x columns) that tell the model nothing; returns those of the window."""
-    left_out = np.isnan(channel_values(weather[0])[model.climate.known]).all(axis=0)
-    weather[0, left_out] = provided[0, left_out]
-    filled: Mask = left_out[HOURS_BEFORE:-HOURS_AFTER]
+    """Fills what `weather` (1 x window x columns) leaves out. Returns the hours that told the model nothing before."""
+    left_out = np.isnan(channel_values(weather[0]))
+    fillable = np.isnan(weather[0])
+    for channel, columns in enumerate(CHANNELS.values()):
+        # A provider's millimetres must not overrule the caller's condition, nor the other way round.
+        fillable[:, np.isin(WEATHER_COLUMNS, columns)] &= left_out[channel, :, None]
+    np.copyto(weather[0], provided[0], where=fillable)
+    filled: Mask = left_out[model.climate.known, HOURS_BEFORE:-HOURS_AFTER].all(axis=0)
     return filled
 
 

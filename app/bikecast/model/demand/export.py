@@ -21,7 +21,7 @@ def _as_text(value: str | None) -> str | None:
 
 
 def _table(forecast: Forecast, stations: Sequence[Station], text: Callable[[str | None], str | None]) -> Any:
-    """One row for each station and hour. Only a model without stations has the system's rows, so sums come out right."""
+    """One row for each station and hour. The system has rows only if there are no stations, so sums are right."""
     frame, hours = forecast.frame, len(forecast.frame.times)
     series, places = slice(bool(stations), None), max(len(stations), 1)
     columns: dict[str, Any] = {"time": frame.times * places}

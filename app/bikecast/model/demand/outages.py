@@ -38,7 +38,12 @@ def shut_hours(trips: Floats, due: Floats) -> Mask:
 
 def silent_hours(trips: Floats, due: Floats) -> Mask:
     """hours x stations."""
-    return _long_runs(trips == 0, due, SILENT_HOURS, SILENT_TRIPS)
+    idle, silent = trips == 0, np.zeros(trips.shape, bool)
+    # Such a run covers a whole block of half its length. Few stations have one, which spares most of the work.
+    block = SILENT_HOURS // 2
+    suspects = idle[: len(idle) // block * block].reshape(-1, block, idle.shape[1]).all(axis=1).any(axis=0)
+    silent[:, suspects] = _long_runs(idle[:, suspects], due[:, suspects], SILENT_HOURS, SILENT_TRIPS)
+    return silent
 
 
 def absent_stations(counted: Mask, open_stations: Mask) -> Mask:

@@ -10,6 +10,7 @@ from bikecast.data.history import Floats
 from bikecast.model.demand import drift, spread
 from bikecast.model.demand.calendar import calendar
 from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.net_flow import NetFlow
 from bikecast.model.demand.outages import SILENT_HOURS
 from bikecast.model.demand.recent import Recent
 from bikecast.model.demand.roster import Roster
@@ -34,6 +35,7 @@ class Outlook:
     weather: Floats
     """The window with its margins, known only before the start."""
     drift_by_hour: Tensor
+    """hours x flows."""
     drift_by_weather: Tensor
     spread_by_hour: Tensor
     staleness: Tensor
@@ -43,6 +45,7 @@ class Outlook:
     factors: Tensor
     """hours x stations x flows, like `dispersion`: what recent counts multiply each share by."""
     dispersion: Tensor
+    net_flow: NetFlow | None
 
 
 def outlook(
@@ -63,8 +66,8 @@ def outlook(
 
     cells = (count, len(roster.columns), len(model.flows))
     factors, dispersion = torch.ones(cells), torch.full(cells, _DISPERSION_WITHOUT_COUNTS)
+    slot, week_hour = slots(hours)
     if recent and recent.record:
-        slot, week_hour = slots(hours)
         for rows in torch.arange(count).split(max(_CELLS_AT_ONCE // (cells[1] * cells[2]), 1)):
             inputs = recent.record.features(slot[rows], week_hour[rows], lead[rows])
             factors[rows], dispersion[rows] = map(torch.exp, model.network.station_correction(*inputs))
@@ -78,7 +81,7 @@ def outlook(
         calendar=torch.from_numpy(hours.inputs(model.calendar_inputs)),
         typical=model.climate.typical(first, count),
         weather=padded(before, before=0, unknown=count),
-        drift_by_hour=(features * by_calendar).sum(-1),
+        drift_by_hour=(features * by_calendar).sum(-1, keepdim=True) + (recent.balance if recent else 0),
         drift_by_weather=by_weather,
         spread_by_hour=spread.hour_features(lead, unrest, off, festive),
         staleness=spread.staleness(ahead),
@@ -86,4 +89,5 @@ def outlook(
         presence=torch.where(torch.from_numpy(quiet), _QUIET_FACTOR, 1.0)[:, None],
         factors=factors,
         dispersion=dispersion,
+        net_flow=recent.net_flow.at(slot) if recent and recent.net_flow else None,
     )

@@ -10,12 +10,14 @@ from bikecast.data.history import History
 from bikecast.model.demand import drift, outages
 from bikecast.model.demand.calendar import calendar
 from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.net_flow import NetFlow
 from bikecast.model.demand.outages import Mask, both_flows
 from bikecast.model.demand.roster import Roster
-from bikecast.model.demand.station_correction import StationRecord, share_out, slots, station_record
+from bikecast.model.demand.station_correction import StationRecord, fading_weights, share_out, slots, station_record
 from bikecast.model.demand.weather import HOURS_BEFORE, padded
 
 RECENT_HOURS = 8 * 168
+_BALANCE_HOURS, _BALANCE_TRIPS = 250, 200
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,10 @@ class Recent:
     end_hour: int
     coefficients: Tensor
     unrest: Tensor
+    balance: Tensor
+    """For each flow, the log of how far it ran above the other. Stock targets rest on their difference."""
     record: StationRecord | None
+    net_flow: NetFlow | None
     quiet: Mask
 
 
@@ -46,7 +51,7 @@ def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
 
     trips, due = both_flows(counts.numpy()), both_flows(expected.numpy())
     telling = ~outages.shut_hours(trips.sum(axis=1), due.sum(axis=1))[:, None]
-    quiet, record = np.zeros(len(roster.columns), bool), None
+    quiet, record, net_flow = np.zeros(len(roster.columns), bool), None, None
     if model.stations:
         silent = outages.silent_hours(trips, both_flows(share_out(counts, expected).numpy()) * telling)
         gone = roster.quiet_since < window.end_hour - outages.SILENT_HOURS
@@ -54,13 +59,22 @@ def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
         has_opened = (roster.opened < window.end_hour) | (due > 0).any(axis=0)
         quiet = gone | silent[-1] | outages.absent_stations(due > 0, has_opened & ~gone)
         telling = telling & ~silent & ~gone
-    counts, expected = (values * torch.from_numpy(telling[..., None]) for values in (counts, expected))
+    for values in (counts, expected, exposure):
+        values.mul_(torch.from_numpy(telling[..., None]))
     if model.stations:
-        record = station_record(counts, share_out(counts, expected), *slots(hours))
+        slot, week_hour = slots(hours)
+        record = station_record(counts, share_out(counts, expected), slot, week_hour)
+        net_flow = NetFlow.of(counts, exposure, slot) if len(model.flows) > 1 else None
 
     last = slice(-drift.DRIFT_HOURS, None)
     by_weather = drift.weather_features(run.damped[0], weather[0], model.climate.has_temperature)
     features = torch.cat([torch.from_numpy(drift.calendar_features(hours)), by_weather], -1)
     total, total_due = counts[last].sum((1, 2)), expected[last].sum((1, 2))
     coefficients, unrest = model.network.drift(features[last], drift.surprise(total, total_due), total_due)
-    return Recent(window.end_hour, coefficients, unrest, record, quiet)
+    return Recent(window.end_hour, coefficients, unrest, _balance(counts, expected), record, net_flow, quiet)
+
+
+def _balance(counts: Tensor, expected: Tensor) -> Tensor:
+    fading = fading_weights(len(counts), (_BALANCE_HOURS,))[0]
+    seen, due = torch.tensordot(fading, counts, 1).sum(0), torch.tensordot(fading, expected, 1).sum(0)
+    return torch.log((seen + _BALANCE_TRIPS) / (due * seen.sum() / due.sum().clamp(min=1e-9) + _BALANCE_TRIPS))

@@ -49,10 +49,17 @@ def overlay(under: History, over: History, column_of: Mapping[str, int], keep_co
         source_by_target = {target: source for source, target in columns}
         columns = [(source, target) for source, target in columns if source_by_target[target] != source]
         sources, targets = list(source_by_target.values()), list(source_by_target)
-        old, new = under.counts.take(targets, axis=1), over.counts.take(sources, axis=1)
-        under.counts[:, targets] = np.where(np.isnan(new) | (keep_counts & ~np.isnan(old)), old, new)
-        old, new = under.shares.take(targets, axis=1), over.shares.take(sources, axis=1)
-        under.shares[:, targets] = np.where(np.isnan(new), old, new)
+        rows = slice(None), _as_slice(targets)
+        for under_values, over_values in ((under.counts, over.counts), (under.shares, over.shares)):
+            old, new = under_values[rows], over_values[:, _as_slice(sources)]
+            kept = np.isnan(new) | (~np.isnan(old) if keep_counts and under_values is under.counts else False)
+            under_values[rows] = np.where(kept, old, new)
+
+
+def _as_slice(columns: list[int]) -> slice | list[int]:
+    """Stations usually come in the model's own order, and numpy reads a slice far sooner than a list."""
+    run = range(columns[0], columns[0] + len(columns))
+    return slice(run.start, run.stop) if columns == list(run) else columns
 
 
 def fill_complete_hours(history: History, opened: NDArray[np.int64]) -> None:

@@ -12,7 +12,8 @@ from bikecast.model.demand.spread import lead_features
 
 _LEVEL_HOURS = (600.0, 168.0, 48.0, 12.0, 3.0)
 _PRIOR_TRIPS = 4.0  # pads each ratio, so that a handful of trips moves it little
-RATIOS, CONTEXT = 14, 10
+RATIOS, CONTEXT = 18, 10
+SLOTS = 48
 
 
 @dataclass(frozen=True)
@@ -43,36 +44,49 @@ def share_out(counts: Tensor, expected: Tensor) -> Tensor:
     return expected * (counts.sum(1, keepdim=True) / expected.sum(1, keepdim=True).clamp(min=1e-9))
 
 
+def fading_weights(hours: int, lasting: tuple[float, ...]) -> Tensor:
+    """`lasting` x hours, 1 at the last hour. Floored so that nothing is subnormal, which is slow."""
+    return torch.exp(-(torch.arange(hours).flip(0) / torch.tensor(lasting)[:, None]).clamp(max=20.0))
+
+
+def binned(values: Tensor, bins: Tensor, size: int, weights: Tensor) -> Tensor:
+    """The weighted sum of the hours in each of `size` bins."""
+    sums = torch.sparse_coo_tensor(
+        torch.stack([bins, torch.arange(len(bins))]), weights, (size, len(bins)), check_invariants=False
+    ) @ values.flatten(1)
+    return sums.unflatten(1, values.shape[1:])
+
+
 def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Tensor) -> StationRecord:
     """From hours x stations x flows, both 0 where unknown. `expected` comes from `share_out`."""
-    age = torch.arange(len(counts), dtype=torch.float32).flip(0)
-    fading = torch.exp(-(age / torch.tensor(_LEVEL_HOURS)[:, None]).clamp(max=20.0))
+    fading = fading_weights(len(counts), _LEVEL_HOURS)
     seen, due = torch.tensordot(fading, counts, 1), torch.tensordot(fading, expected, 1)
     level = (seen[0] + _PRIOR_TRIPS) / (due[0] + _PRIOR_TRIPS)
 
     def ratio(seen: Tensor, due: Tensor, prior: float = _PRIOR_TRIPS) -> Tensor:
         return torch.log((seen + prior) / (due * level + prior))
 
-    def binned(values: Tensor, bins: Tensor, size: int, weights: Tensor) -> Tensor:
-        return torch.zeros(size, *values.shape[1:]).index_add_(0, bins, values * weights[:, None, None])
-
     recent = ratio(seen[1:], due[1:])
     surplus = (seen[3] - due[3] * level) / (due[3] * level + _PRIOR_TRIPS).sqrt()
     # More returns than usual leave bikes to take, and more pickups leave docks to fill.
     imbalance = torch.tanh((surplus.flip(-1) - surplus) / 4)
-    overall = torch.stack([level.log(), *recent, *recent.flip(-1), imbalance], -1)
+    # A station holds only so many bikes, so what it has gained it tends to lose.
+    gained = torch.tanh((seen[1:] - seen[1:].flip(-1)) / (seen[1:].sum(-1, keepdim=True) + _PRIOR_TRIPS).sqrt())
+    trips_a_day = (due[1] * level).sum(-1, keepdim=True) / 7
+    overall = torch.stack([level.log(), *recent, *recent.flip(-1), imbalance, *gained / (trips_a_day + 1).sqrt()], -1)
 
     usual = expected * level
-    scatter = torch.tensordot(fading[0], (counts - usual) ** 2 / (usual + 0.5), 1)
-    chance = torch.tensordot(fading[0], usual / (usual + 0.5), 1)
+    variance = usual + 0.5
+    scatter = torch.tensordot(fading[0], (counts - usual).square_().div_(variance), 1)
+    chance = torch.tensordot(fading[0], usual.div_(variance), 1)
     second_flow = torch.arange(level.size(-1)).expand_as(level)
     context = [torch.log((scatter + 10) / (chance + 10)), torch.log1p(due[0]) / 4, torch.log1p(seen[0]) / 4]
     context += [torch.log1p(seen[3]) / 2, torch.log1p(seen[2]) / 3, second_flow]
 
-    slot_seen, slot_due = (binned(values, slot, 48, fading[0]) for values in (counts, expected))
-    late_seen, late_due = (binned(values, slot, 48, fading[1]) for values in (counts, expected))
+    slot_seen, slot_due = (binned(values, slot, SLOTS, fading[0]) for values in (counts, expected))
+    late_seen, late_due = (binned(values, slot, SLOTS, fading[1]) for values in (counts, expected))
     near = _near_slots()
-    hours_in_slot = binned(torch.ones(len(slot), 1, 1), slot, 48, fading[0])
+    hours_in_slot = binned(torch.ones(len(slot), 1, 1), slot, SLOTS, fading[0])
     by_slot = [
         ratio(slot_seen, slot_due, 10.0),
         ratio(torch.tensordot(near, slot_seen, 1), torch.tensordot(near, slot_due, 1), 20.0),
@@ -98,9 +112,9 @@ class StationCorrection(nn.Module):
         self.output = nn.Linear(width, RATIOS + 1)
         with torch.no_grad():
             self.output.weight.mul_(0.05)
-            self.output.bias.copy_(torch.tensor([0.9, 0.3, *[0.03] * 8, 0.15, 0.15, 0.05, 0.1, -2.0]))
+            self.output.bias.copy_(torch.tensor([0.9, 0.3, *[0.03] * 8, *[0] * 4, 0.05, 0.3, 0.2, 0.15, -2.0]))
 
     def forward(self, ratios: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """What to add to the log of a station's share, and the log of its dispersion given the system's total."""
         outputs = self.output(silu(self.hidden(torch.cat([ratios.clamp(-2.0, 2.0), context], -1))))
-        return (outputs[..., :-1].clamp(-0.5, 1.2) * ratios).sum(-1), outputs[..., -1].clamp(-7.0, 1.5)
+        return (outputs[..., :-1].clamp(-1.2, 1.2) * ratios).sum(-1), outputs[..., -1].clamp(-7.0, 1.5)

@@ -41,9 +41,10 @@ class Examples:
     def damping_inputs(self) -> int:
         return sum(channel in DAMPING for channel in self.climate.input_channels.values())
 
-    def learned_by(self, rows: Tensor) -> Tensor:
-        """members x rows."""
-        return self.held_out_by[rows] != torch.arange(MEMBERS)[:, None]
+
+def learned_by(held_out_by: Tensor) -> Tensor:
+    """members x rows."""
+    return held_out_by != torch.arange(MEMBERS)[:, None]
 
 
 def examples(data: DataSet, flows: list[int]) -> Examples:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
 
 from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.model.demand.recent import RECENT_HOURS
@@ -9,7 +10,6 @@ from bikecast.model.demand.spread import LONGEST_LEAD
 from bikecast.model.demand.station_correction import StationCorrection, share_out, slots, station_record
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import Examples
-from bikecast.training.demand.knobs import K
 from bikecast.training.demand.stations import StationFit
 
 _MOST_STATIONS = 64  # the same weights serve every station, so a sample of them is enough
@@ -17,31 +17,36 @@ _LAST_HOURS = 365 * 24
 
 
 def fit_station_correction(examples: Examples, fit: StationFit, effort: float, progress: Progress) -> StationCorrection:
-    origins = max(int(K("origins", 160) * effort), 10)
+    origins = max(int(300 * effort), 10)
     ratios, context, counts, expected = _replay(examples, fit, origins, lambda done: progress(0.5 * done))
     model = StationCorrection()
     if not len(counts):
         return model
-    log_expected = expected.log()
+    known, log_expected = expected > 0, expected.clamp(min=1e-9).log()
+    scatter = (expected[:, :24].sum((1, 2), keepdim=True) + 1).sqrt()
 
     def loss() -> Tensor:
-        rows = torch.randint(len(counts), (K("cbatch", 2048),))
+        rows = torch.randint(len(counts), (48,))
         correction, log_dispersion = model(ratios[rows], context[rows])
-        return negative_log_likelihood(counts[rows], log_expected[rows] + correction, log_dispersion).mean()
+        log_mean = log_expected[rows] + correction
+        hourly = negative_log_likelihood(counts[rows], log_mean, log_dispersion)[known[rows]].mean()
+        # What empties or fills a station is the running sum of arrivals less departures, so that is scored too.
+        missed = (counts[rows] - log_mean.exp())[:, :24].cumsum(1) / scatter[rows]
+        return hourly + smooth_l1_loss(missed[..., 0], missed[..., -1])
 
-    groups = [{"params": list(model.parameters()), "lr": K("clr", 0.01), "weight_decay": K("cwd", 0.05)}]
-    for _ in descend(groups, max(int(K("csteps", 600) * effort), 80), loss, lambda done: progress(0.5 + 0.5 * done)):
+    groups = [{"params": list(model.parameters()), "lr": 0.01, "weight_decay": 0.1}]
+    for _ in descend(groups, max(int(1200 * effort), 80), loss, lambda done: progress(0.5 + 0.5 * done)):
         pass
     return model
 
 
 def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progress) -> list[Tensor]:
-    """Station-hours as seen from random origins: their ratios, context, counts and expected counts."""
+    """Stations' days as seen from random origins (days x hours x flows): their ratios, context, counts and expected counts."""
     chosen = torch.multinomial(
         (examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS)
     )
     counts, levels = examples.counts[:, chosen], fit.levels[:, chosen]
-    shape = fit.held_out_logits(examples, chosen).exp() * examples.exposure[:, chosen]
+    shape = fit.held_out_logits(chosen).exp() * examples.exposure[:, chosen]
     (slot, week_hour), length = slots(examples.hours), len(counts)
     candidates = torch.nonzero(shape.any((1, 2))[:-1])[-_LAST_HOURS:, 0] + 1
     candidates = candidates[len(candidates) // 20 :]
@@ -53,10 +58,10 @@ def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progres
         past = slice(max(origin - RECENT_HOURS, 0), origin)
         record = station_record(counts[past], share_out(counts[past], shape[past] * size), slot[past], week_hour[past])
         lead = torch.cat([torch.arange(1, 25), torch.randint(25, LONGEST_LEAD + 1, (6,))])
-        lead = lead[origin + lead <= length]
-        rows = origin + lead - 1
-        expected = share_out(counts[rows], shape[rows] * size)
+        rows = (origin + lead - 1).clamp(max=length - 1)
+        seen = counts[rows] * (origin + lead <= length)[:, None, None]
+        expected = share_out(seen, shape[rows] * size)
         features = record.features(slot[rows], week_hour[rows], lead.float())
-        cells.append([values[expected > 0] for values in (*features, counts[rows], expected)])
+        cells.append([values.transpose(0, 1)[expected.any((0, 2))] for values in (*features, seen, expected)])
         progress((number + 1) / origins)
     return [torch.cat(parts) for parts in zip(*cells, strict=True)]

@@ -11,12 +11,13 @@ from bikecast.data.system import Station
 from bikecast.model.demand.neighbours import neighbour_weights
 from bikecast.model.demand.network import Members
 from bikecast.training.demand.descent import Progress, descend
-from bikecast.training.demand.examples import MEMBERS, Examples
-from bikecast.training.demand.knobs import K
+from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
 
 WEEK = 168
 _OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 150, 10  # with this many trips, a station counts as much as its neighbours
+_RECENT_HOURS, _HELD_OUT_HOURS = 60 * 24, 6 * WEEK
 _CELLS_A_STEP = 200_000
+_WIDTHS = 32, 24
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,22 @@ class StationFit:
     network: Members
     coverage: Tensor
     """hours x flows: the expected share of the stations that were counted."""
+    held_out_by: Tensor
     second: Tensor
     """The last hidden layer of the member that did not learn each hour."""
     week: Tensor
     levels: Tensor
     """weeks x stations x flows: each station's log size as known by the end of a week, less the last week's."""
 
-    def held_out_logits(self, examples: Examples, stations: Tensor) -> Tensor:
+    def held_out_logits(self, stations: Tensor) -> Tensor:
         """hours x `stations` x flows."""
-        shape = examples.counts.shape[1:]
+        shape = self.levels.shape[1:]
         weights, bias = (
             p.unflatten(-1, shape)[:, :, stations] for p in (self.network.output, self.network.output_bias)
         )
         logits = torch.empty(len(self.second), len(stations), shape[1])
         for member in range(MEMBERS):
-            rows = examples.held_out_by == member
+            rows = self.held_out_by == member
             logits[rows] = torch.tensordot(self.second[rows], weights[member], 1) + bias[member]
         return logits
 
@@ -49,35 +51,36 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
     week = (torch.arange(length) + -length % WEEK) // WEEK
     levels = _weekly_levels(counts, exposure, week)
     inputs = examples.calendar.size(1), examples.weather.size(1)
-    network = Members(MEMBERS, *inputs, 0, K("swidths", (32, 24)), size * flows)
+    network = Members(MEMBERS, *inputs, 0, _WIDTHS, size * flows)
     totals = counts.sum((1, 2))
     # Hours are drawn by the root of their trips: a night hour costs as much to work out and says little.
     chance = totals.sqrt()
-    batch = int(np.clip(_CELLS_A_STEP // (MEMBERS * size * flows), 24, K("sbatch", 128)))
-    steps = max(int(K("ssteps", 1200) * effort), 100)
-    draws = iter(torch.multinomial(chance, steps * batch, replacement=True).view(steps, batch))
+    recency = 1 + 2 * torch.exp(-torch.arange(length).flip(0) / _RECENT_HOURS)  # stations' patterns change
+    recency /= (recency * totals).sum() / totals.sum()
+    # Long runs are held out, or the correction would never meet a pattern that has gone stale.
+    held_out_by = torch.arange(length).flip(0) // min(_HELD_OUT_HOURS, length // MEMBERS) % MEMBERS
+    batch = int(np.clip(_CELLS_A_STEP // (MEMBERS * size * flows), 24, 128))
+    steps = max(int(1200 * effort), 100)
+    draws = iter(torch.multinomial(chance * recency, steps * batch, replacement=True).view(steps, batch))
     station_trips = counts.sum(0)
 
     def loss() -> Tensor:
         rows = next(draws)
         weather = examples.weather[rows]
-        second = network.hidden(examples.calendar[rows], (weather + K("sblur", 0.3) * torch.randn_like(weather))[None])[
-            1
-        ]
+        second = network.hidden(examples.calendar[rows], (weather + 0.3 * torch.randn_like(weather))[None])[1]
         logits = torch.baddbmm(network.output_bias, second, network.output)
         offered, seen = (exposure[rows] * levels[week[rows]].exp()).flatten(1), counts[rows].flatten(1)
         each_flow = torch.eye(flows).repeat(size, 1)
         sums = (logits.clamp(max=20).exp() * offered) @ each_flow
         likelihood = (logits * seen).sum(-1) - ((seen @ each_flow) * (sums + 1e-9).log()).sum(-1)
-        fit = (likelihood * examples.learned_by(rows) / chance[rows]).mean() * chance.sum()
-        return (K("ridge", 10.0) * (network.output**2).sum() / MEMBERS - fit) / totals.sum()
+        fit = (likelihood * learned_by(held_out_by[rows]) / chance[rows]).mean() * (chance * recency).sum()
+        return (10 * (network.output**2).sum() / MEMBERS - fit) / totals.sum()
 
     shared = [network.from_calendar, network.from_weather, network.second]
     others = [network.first_bias, network.second_bias, network.output, network.output_bias]
-    rate = K("slr", 0.015)
     groups = [
-        {"params": shared, "lr": rate, "weight_decay": K("swd", 0.1)},
-        {"params": others, "lr": rate, "eps": 1e-12},
+        {"params": shared, "lr": 0.015, "weight_decay": 0.7},
+        {"params": others, "lr": 0.015, "eps": 1e-12},
     ]
     for _ in descend(groups, steps, loss, progress):
         pass
@@ -92,7 +95,9 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
             for part, counted in zip(second.split(1000, 1), exposure.split(1000), strict=True)
         ])  # fmt: skip
     network.requires_grad_(False)
-    return StationFit(network, coverage, second[examples.held_out_by, torch.arange(length)], week, levels - levels[-1])
+    return StationFit(
+        network, coverage, held_out_by, second[held_out_by, torch.arange(length)], week, levels - levels[-1]
+    )
 
 
 def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
@@ -105,7 +110,7 @@ def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
         scaled = due * seen.sum(1, keepdim=True) / (due * overall).sum(1, keepdim=True).clamp(min=1e-9)
         overall = (seen.sum(0) + 0.5) / (scaled.sum(0) + 0.5)
     age = torch.arange(weeks)[:, None] - torch.arange(weeks)
-    fading = torch.exp(-(age / K("lweeks", 4.0)).clamp(0, 20)) * (age >= 0)
+    fading = torch.exp(-(age / 4).clamp(0, 20)) * (age >= 0)
     lately = (torch.tensordot(fading, seen, 1) + 20) / (torch.tensordot(fading, scaled * overall, 1) + 20)
     return (overall * lately).log()
 

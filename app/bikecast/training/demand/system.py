@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.model.demand.network import Members
 from bikecast.training.demand.descent import Progress, descend
-from bikecast.training.demand.examples import MEMBERS, Examples
+from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
 from bikecast.training.demand.knobs import K
 from bikecast.training.report.findings import Losses
 
@@ -65,7 +65,7 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
 
     def loss() -> Tensor:
         rows = usable[torch.randint(len(usable), (K("batch", 192),))]
-        learned = examples.learned_by(rows)
+        learned = learned_by(examples.held_out_by[rows])
         steps = knots.diff()
         wander = ((steps - steps.mean()) ** 2).sum() + (steps.mean() / K("trend", 1.0)) ** 2
         fit = (row_losses(rows, K("blur", 0.15)) * learned).sum() / learned.sum()
@@ -78,7 +78,7 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     decay = K("wd", 0.4) * (8760 / len(usable)) ** K("wdp", 0.5)
     groups = [{"params": weights, "lr": rate, "weight_decay": decay}, {"params": others, "lr": rate}]
     watched = usable[torch.randperm(len(usable))[:2000]]
-    watched_learned, curve = examples.learned_by(watched), []
+    watched_learned, curve = learned_by(examples.held_out_by[watched]), []
     for step in descend(groups, steps, loss, progress):
         if step % (steps // 20) == 0 or step == steps:
             with torch.no_grad():
