@@ -26,7 +26,8 @@ def cheapest_flow(arcs: NDArray[np.int64], start: int, end: int, supply: int) ->
         if _solver_process().poll() is not None:
             _solver_process.cache_clear()
         process = _solver_process()
-        assert process.stdin and process.stdout
+        assert process.stdin
+        assert process.stdout
         try:
             pickle.dump((arcs, start, end, supply), process.stdin)
             process.stdin.flush()
