@@ -60,8 +60,16 @@ def test_a_window_weeks_ago_is_fetched_too(model):
     assert start in [row["time"].astimezone(UTC) for row in rows]
 
 
+def test_an_hour_that_is_given_in_part_is_fetched(model):
+    rain_alone = WindowRequest(start=THIS_HOUR, hours=1, weather=[{"time": THIS_HOUR, "precipitation_mm": 3}])
+    with fake_server(OpenMeteo()) as url:
+        (rows,) = rows_for(Provider(url), model, rain_alone)
+    assert [row["temperature_c"] for row in rows if row["time"].astimezone(UTC) == THIS_HOUR] == [THIS_HOUR.hour]
+
+
 def test_nothing_is_fetched_for_given_weather_or_for_days_that_the_provider_lacks(model):
-    given = WindowRequest(start=THIS_HOUR, hours=1, weather=[{"time": THIS_HOUR, "temperature_c": 3}])
+    row = {"temperature_c": 3, "humidity_pct": 70, "wind_kmh": 9, "snowfall_cm": 0, "condition": "clear"}
+    given = WindowRequest(start=THIS_HOUR, hours=1, weather=[{"time": THIS_HOUR, **row}])
     out_of_range = [WindowRequest(start=THIS_HOUR + timedelta(days=days)) for days in (-100, 20)]
     with fake_server(service := OpenMeteo()) as url:
         assert rows_for(Provider(url), model, given, *out_of_range) == [(), (), ()]

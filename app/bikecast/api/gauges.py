@@ -1,7 +1,7 @@
 """Figures that are worked out at each scrape from the store and the database, which all workers share."""
 
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily
 
@@ -21,7 +21,7 @@ _MEANINGS = {
 class Gauges:
     def __init__(self, service: Service) -> None:
         self._registry = service.registry
-        self._misses: dict[str, tuple[Hashable, Miss | None]] = {}
+        self._misses: dict[str, tuple[tuple[str, int], Miss | None]] = {}
 
     def collect(self) -> list[GaugeMetricFamily]:
         gauges = {
@@ -46,7 +46,7 @@ class Gauges:
 
     def _miss(self, forecaster: Forecaster) -> Miss | None:
         model = forecaster.model
-        state = model.version, forecaster.observed and forecaster.observed.revision
+        state = model.version, forecaster.observed.revision if forecaster.observed else 0
         if self._misses.get(model.name, (None, None))[0] != state:
             self._misses[model.name] = state, recent_miss(forecaster)
         return self._misses[model.name][1]

@@ -38,7 +38,7 @@ class Metrics:
         return self._failures.labels(provider)
 
     def exposition(self, gauges: Iterable[Metric]) -> bytes:
-        counters = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else self._own
+        counters = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else self._own  # type: ignore[no-untyped-call]
         return generate_latest(_Collected([*counters.collect(), *gauges]))
 
 

@@ -1,4 +1,4 @@
-"""Weather from Open-Meteo's forecast API, for the hours that a caller leaves out."""
+"""Weather from Open-Meteo's forecast API, for the hours and fields that a caller leaves out."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from bikecast.data.weather import WEATHER_RANGES, WeatherRow
 from bikecast.errors import UnavailableError
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.request import WindowRequest
-from bikecast.model.demand.weather import HOURS_AFTER, HOURS_BEFORE
+from bikecast.model.demand.weather import CHANNELS, HOURS_AFTER, HOURS_BEFORE
 
 # In Open-Meteo's default units, which are ours.
 VARIABLES = {
@@ -80,16 +80,16 @@ class WeatherProvider:
 
     async def rows_for(self, model: DemandModel, request: WindowRequest) -> Sequence[WeatherRow]:
         """The request's hours and those around them; none if it needs none, or none can be had in time."""
-        clock, columns = model.system.clock, model.weather_columns
+        clock, channels = model.system.clock, model.climate.channels
         now = clock.current_hour()
         first = now if request.start is None else clock.hour(request.start, "start")
         left_out = set(range(first, first + request.hours)) - {
             clock.hour(row["time"], f"weather.{position}.time")
             for position, row in enumerate(request.weather)
-            if any(row.get(column) is not None for column in columns)
+            if all(any(row.get(column) is not None for column in CHANNELS[channel]) for channel in channels)
         }
         today = now // 24
-        if not columns or not any(-_MOST_PAST_DAYS <= hour // 24 - today < _FORECAST_DAYS for hour in left_out):
+        if not channels or not any(-_MOST_PAST_DAYS <= hour // 24 - today < _FORECAST_DAYS for hour in left_out):
             return ()
         latitude, longitude = model.system.latitude, model.system.longitude
         if latitude is None or longitude is None:
@@ -110,7 +110,11 @@ class WeatherProvider:
 
     async def _renew(self, place: _Place, latitude: float, longitude: float, past_days: int) -> None:
         # An answer has one offset throughout, whatever zone it names, so only GMT is right across a clock change.
-        query = {"hourly": ",".join(VARIABLES), "timezone": "GMT", "forecast_days": _FORECAST_DAYS}
+        query: dict[str, str | float] = {
+            "hourly": ",".join(VARIABLES),
+            "timezone": "GMT",
+            "forecast_days": _FORECAST_DAYS,
+        }
         url = self._url.copy_merge_params(
             query | {"latitude": latitude, "longitude": longitude, "past_days": past_days}
         )
