@@ -101,6 +101,9 @@ def test_jersey_city(real, importer):
 def test_pittsburgh(real, importer):
     folder = real / "trips" / "pittsburgh-xlsx"
     months = [pd.read_excel(path, dtype=str, engine="openpyxl") for path in sorted(folder.glob("*.xlsx"))]
+    for rows in months:  # a few trips name their end station without its id
+        ids = dict(zip(rows["Start Station Name"], rows["Start Station Id"], strict=True))
+        rows["End Station Id"] = rows["End Station Id"].fillna(rows["End Station Name"].map(ids))
     trips = pd.concat(
         [trips_of(rows, 3, 5, 2, 6, *([] if number else [1])) for number, rows in enumerate(months)], ignore_index=True
     )

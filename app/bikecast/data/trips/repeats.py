@@ -62,7 +62,7 @@ def _seen_before(keys: Hashes) -> Flags:
 
 
 def _occurrence(keys: Hashes) -> Integers:
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.int64)
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), np.int64)
 
 
 def _overlap(start: Integers, looks: Hashes, rows: Integers, earlier: Integers) -> Flags:
