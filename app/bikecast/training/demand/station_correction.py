@@ -30,7 +30,7 @@ def fit_station_correction(examples: Examples, fit: StationFit, effort: float, p
         correction, log_dispersion = model(ratios[rows], context[rows])
         log_mean = log_expected[rows] + correction
         hourly = negative_log_likelihood(counts[rows], log_mean, log_dispersion)[known[rows]].mean()
-        # What empties or fills a station is the running sum of arrivals less departures, so that is scored too.
+        # A station is emptied or filled by its running net flow, so that is scored too.
         missed = (counts[rows] - log_mean.exp())[:, :24].cumsum(1) / scatter[rows]
         return hourly + smooth_l1_loss(missed[..., 0], missed[..., -1])
 
@@ -41,7 +41,7 @@ def fit_station_correction(examples: Examples, fit: StationFit, effort: float, p
 
 
 def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progress) -> list[Tensor]:
-    """Stations' days as seen from random origins (days x hours x flows): their ratios, context, counts and expected counts."""
+    """Stations' days (days x hours x flows) as seen from random origins: ratios, context, counts, expected counts."""
     chosen = torch.multinomial(
         (examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS)
     )

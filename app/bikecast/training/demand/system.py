@@ -50,25 +50,29 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     def level(rows: Tensor) -> Tensor:
         return torch.lerp(knots[below[rows]], knots[below[rows] + 1], part[rows])
 
-    def row_losses(rows: Tensor, blur: float = 0.0) -> Tensor:
+    def row_losses(rows: Tensor, blur: float = 0.0) -> tuple[Tensor, Tensor]:
+        """members x rows: the loss that even the right mean would leave, and the rest."""
         weather = examples.weather[rows]
         weather[:, : network.plain] += blur * torch.randn(len(rows), network.plain)
         second = network.hidden(examples.calendar[rows], weather[None])[1]
         log_mean = network.each(second) + level(rows)[:, None]
         size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damped(second).detach())
         dispersion = (log_dispersion[0] + log_dispersion[1] * size + log_dispersion[2] * wet).clamp(-6, 1)
-        losses = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion)
-        if cap := K("cap", 0.6):
-            ideal = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
-            losses = 2 * cap * ((1 + (losses - ideal).clamp(min=0) / cap).sqrt() - 1)
-        return (losses * known[rows] * (size * K("vol", 0.4)).exp()).mean(-1)
+        floor = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
+        miss = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion) - floor
+        # Large misses count less than a likelihood would have it: a parade or a storm warning is not in the inputs.
+        cap = K("cap", 0.6)
+        miss = 2 * cap * ((1 + miss.clamp(min=0) / cap).sqrt() - 1)
+        weights = known[rows] * (size * K("vol", 0.4)).exp()  # dispatch cares most for the busy hours
+        return (floor * weights).mean(-1), (miss * weights).mean(-1)
 
     def loss() -> Tensor:
         rows = usable[torch.randint(len(usable), (K("batch", 192),))]
         learned = learned_by(examples.held_out_by[rows])
         steps = knots.diff()
         wander = ((steps - steps.mean()) ** 2).sum() + (steps.mean() / K("trend", 1.0)) ** 2
-        fit = (row_losses(rows, K("blur", 0.15)) * learned).sum() / learned.sum()
+        floor, miss = row_losses(rows, K("blur", 0.15))
+        fit = ((floor + miss) * learned).sum() / learned.sum()
         return fit + K("wander", 1500.0) * wander / len(usable)
 
     steps = max(int(K("steps", 1500) * effort), 100)
@@ -82,7 +86,7 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     for step in descend(groups, steps, loss, progress):
         if step % (steps // 20) == 0 or step == steps:
             with torch.no_grad():
-                losses = row_losses(watched)
+                losses = row_losses(watched)[1]
             curve.append((step, float(losses[watched_learned].mean()), float(losses[~watched_learned].mean())))
 
     with torch.no_grad():
