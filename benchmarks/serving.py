@@ -103,13 +103,19 @@ def routes(store, seconds):
 
 
 def mixed(store, seconds):
-    with serving(store, prefix=SERVER_CORE) as server:
+    """With a second core, threads wait for the interpreter and not for the processor, so both cases are timed."""
+    cases = {"one core": SERVER_CORE, "two cores": ()}
+    return {f"{case}: {key}": value for case in cases for key, value in _mixed(store, seconds, cases[case]).items()}
+
+
+def _mixed(store, seconds, prefix):
+    with serving(store, prefix=prefix) as server:
         probe = "/v1/models/small/forecast", coming_hours(server, "small"), seconds
         heavy, cores = heavy_requests(server), os.sched_getaffinity(0)
         os.sched_setaffinity(0, {1})
         alone = latencies_ms(server, *probe)
-        with load(server, heavy, 2 * seconds + 1) as rates:
-            loaded, health = latencies_ms(server, *probe), latencies_ms(server, "/health/ready", None, seconds)
+        with load(server, heavy, seconds + 3) as rates:
+            loaded, health = latencies_ms(server, *probe), latencies_ms(server, "/health/ready", None, 2)
         os.sched_setaffinity(0, cores)
     ratio = round(loaded["p99"] / alone["p99"], 1)
     return {"alone_ms": alone, "loaded_ms": loaded, "p99_ratio": ratio, "health_ms": health, "heavy_per_s": rates}

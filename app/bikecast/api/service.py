@@ -39,8 +39,8 @@ class Service:
         self.body_budget, self.batcher = BodyBudget(), Batcher()
         # Separate lanes, so that a small forecast waits neither for a whole city nor for the database.
         self.small = Lane("small requests", limits.QUEUED_SMALL)
-        self.large = Lane("large requests", limits.QUEUED_LARGE)
-        self.writes = Lane("writes", limits.QUEUED_SMALL)
+        self.large = Lane("large requests", limits.QUEUED_LARGE, gives_way=True)
+        self.writes = Lane("writes", limits.QUEUED_SMALL, gives_way=True)
         self.loads = Lane("loads of a version", limits.QUEUED_SMALL)
         self.scrapes = Lane("scrapes", limits.QUEUED_LARGE)
         self._refreshes = Lane("reads of the database", limits.QUEUED_SMALL)
