@@ -46,7 +46,7 @@ def backtest(
     if failed := figures["failed_trips"]:
         typer.echo("\nFailed pickups and returns, had each window begun at these stocks:")
         for targets, trips in failed.items():
-            typer.echo(f"  {targets.replace('_', ' '):<14}{trips:>10,}")
+            typer.echo(f"  {targets:<20}{trips:>10,}")
     elif stations:
         typer.echo("\nFailed trips are not scored: that needs both flows and the stations' capacities.")
 

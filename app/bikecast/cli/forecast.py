@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bikecast.cli.options import HoursOption, StoreOption, open_observations, open_store, parse_hour
+from bikecast.cli.options import DateOrderOption, HoursOption, StoreOption, open_observations, open_store, parse_hour
 from bikecast.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def forecast(
     weather_timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The zone of weather times that name none.")
     ] = None,
+    date_order: DateOrderOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv, .parquet or .json file. Default: CSV, printed.")
     ] = None,
@@ -43,7 +44,7 @@ def forecast(
         raise InvalidInputError(f"{name} is a table model; only demand models forecast")
     clock = model.system.clock
     first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")
-    rows = _weather(weather, weather_timezone, clock, first, hours) if weather else ()
+    rows = _weather(weather, weather_timezone, date_order, clock, first, hours) if weather else ()
     with open_observations(models) as observations:
         forecaster = Forecaster(model, observations.of(name))
         observations.refresh()  # a database that is away is an error here, not a forecast without recent counts
@@ -59,11 +60,13 @@ def forecast(
     typer.echo(f"Wrote {hours} hours from {clock.iso(first)} to {out}", err=True)
 
 
-def _weather(path: Path, timezone: str | None, clock: "Clock", first: int, hours: int) -> tuple["WeatherRow", ...]:
+def _weather(
+    path: Path, timezone: str | None, date_order: DateOrderOption, clock: "Clock", first: int, hours: int
+) -> tuple["WeatherRow", ...]:
     from bikecast.data.weather_files import read_weather
     from bikecast.model.demand.weather import HOURS_AFTER, HOURS_BEFORE
 
-    weather = read_weather(path, clock, timezone)
+    weather = read_weather(path, clock, timezone, date_order)
     if not weather.rows(clock, first, first + hours):
         raise InvalidInputError(f"{path} has no weather for the {hours} hours from {clock.iso(first)}")
     return tuple(weather.rows(clock, first - HOURS_BEFORE, first + hours + HOURS_AFTER))

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from bikecast.cli.options import DateOrderOption
 from bikecast.cli.progress import progress_bar
-from bikecast.errors import InvalidInputError
 
 
 def import_(
@@ -25,9 +25,7 @@ def import_(
     stations: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="GBFS station_information, or a table. Repeatable.")
     ] = None,
-    date_order: Annotated[
-        str | None, typer.Option(metavar="dmy|mdy", help="For dates such as 01/02/2024, if no file shows the order.")
-    ] = None,
+    date_order: DateOrderOption = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Such as start_time=Begin. Repeatable.")
     ] = None,
@@ -39,15 +37,13 @@ def import_(
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
     from bikecast.data.importing import Options, import_files
 
-    if date_order not in ("dmy", "mdy", None):
-        raise InvalidInputError(f"--date-order takes dmy or mdy, not {date_order!r}")
     options = Options(
         timezone=timezone,
         holidays=holidays,
         weather=weather or (),
         weather_timezone=weather_timezone,
         stations=stations or (),
-        date_order="dmy" if date_order == "dmy" else "mdy" if date_order else None,
+        date_order=date_order,
         columns=column or (),
         input_timezone=input_timezone,
         whole_system=whole_system,

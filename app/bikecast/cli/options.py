@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -20,6 +20,9 @@ StoreOption = Annotated[
     typer.Option("--store", metavar="DIR", help="The model store: else BIKECAST_STORE, else ./model_store."),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+DateOrderOption = Annotated[
+    Literal["dmy", "mdy"] | None, typer.Option(help="For dates such as 01/02/2024, if no file shows the order.")
+]
 HoursOption = Annotated[int, typer.Option(min=1, max=336, help="How many hours a forecast covers.")]
 
 

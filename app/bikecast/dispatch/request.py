@@ -3,18 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bikecast.data.system import Latitude, Longitude
 from bikecast.dispatch.risk import MAX_DOCKS
-from bikecast.model.demand.request import MAX_STATIONS, WindowRequest
+from bikecast.model.demand.request import MAX_STATIONS, WHOLE, WindowRequest
 
 MAX_DEPOT_BIKES = 100_000
 
-# Tables with gaps write 3 as 3.0.
-_WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
-Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True), _WHOLE]
-Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True), _WHOLE]
+Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True), WHOLE]
+Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True), WHOLE]
 Cost = Annotated[float, Field(ge=0, le=1000, strict=True)]
 
 
@@ -85,8 +83,12 @@ class RebalanceRequest(WindowRequest):
     station_information: dict[str, Any] | None = Field(None, description="GBFS: adds other ids and positions.")
     vehicle_types: dict[str, Any] | None = Field(None, description="GBFS: tells scooters from bikes.")
     pending_moves: tuple[PendingMove, ...] = Field((), max_length=MAX_STATIONS)
-    lead_minutes: int = Field(0, ge=0, le=24 * 60, strict=True, description="No new move arrives sooner.")
-    max_bikes_moved: int | None = Field(None, ge=0, le=10**9, strict=True, description="Pending moves do not count.")
+    lead_minutes: Annotated[int, Field(ge=0, le=24 * 60, strict=True), WHOLE] = Field(
+        0, description="No new move arrives sooner."
+    )
+    max_bikes_moved: Annotated[int, Field(ge=0, le=10**9, strict=True), WHOLE] | None = Field(
+        None, description="Pending moves do not count."
+    )
     depot: Depot | None = None
     failed_return_weight: float = Field(
         1.0, ge=0.01, le=100, strict=True, description="How many failed pickups one failed return is as bad as."

@@ -60,5 +60,5 @@ def load(content: bytes) -> Any:
 @contextmanager
 def running() -> Iterator[None]:
     """Wraps calls to a loaded module. The graph optimiser would stall requests each time their shape changes."""
-    with torch.inference_mode(), torch.jit.optimized_execution(False):
+    with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
         yield

@@ -75,4 +75,5 @@ def _failed_trips(data: DataSet, replayed: Replayed) -> dict[str, int]:
     if not docked:
         return {}
     arrays = replayed.actual, replayed.mean, replayed.dispersion, replayed.weekly_mean
-    return failed_trips(*(values[:, :, list(docked)] for values in arrays), np.array(list(docked.values())))
+    actual, mean, dispersion, weekly_mean = (values[:, :, list(docked)] for values in arrays)
+    return failed_trips(actual, mean, dispersion, weekly_mean, np.array(list(docked.values())))

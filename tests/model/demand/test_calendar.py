@@ -29,6 +29,12 @@ def test_an_extra_holiday_makes_the_friday_after_it_a_bridge_day():
     assert inputs[::24].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
+def test_thanksgiving_and_its_weekend_are_told_from_veterans_day():
+    november = day(System(timezone="America/New_York", holidays="US"), 2025, 11, 10, hours=22 * 24)
+    inputs = november.inputs(["holiday_early_nov", "holiday_late_nov", "after_holiday_late_nov"])[::24]
+    assert [(column.nonzero()[0] + 10).tolist() for column in inputs.T] == [[11], [27], [28, 29, 30]]
+
+
 def test_june_days_are_long_in_oslo_and_short_in_sydney():
     oslo = System(timezone="Europe/Oslo", latitude=59.9, longitude=10.8)
     sydney = System(timezone="Australia/Sydney", latitude=-33.9, longitude=151.2)

@@ -29,7 +29,7 @@ def test_the_system_is_the_sum_of_its_stations_and_less_sure_than_independence_s
 
 
 def test_an_hour_has_the_same_forecast_in_a_short_window_as_in_a_long_one(forecaster):
-    assert ask(forecaster, END, hours=5).mean == pytest.approx(ask(forecaster, END, hours=336).mean[:5], rel=1e-3)
+    assert ask(forecaster, END, hours=5.0).mean == pytest.approx(ask(forecaster, END, hours=336).mean[:5], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,13 @@ def test_an_hour_has_the_same_forecast_in_a_short_window_as_in_a_long_one(foreca
 def test_more_rain_always_means_fewer_riders(forecaster, field, values):
     totals = [ask(forecaster, END, weather=steady_weather(END, **{field: value})).system_mean for value in values]
     assert (np.diff(totals, axis=0) < 0).all()
+
+
+def test_a_model_that_has_seen_only_spring_expects_fewer_riders_in_great_heat(forecaster):
+    cold, mild, hot = (
+        ask(forecaster, END, weather=steady_weather(END, temperature_c=t)).mean.sum() for t in (3, 23, 41)
+    )
+    assert cold < mild > hot
 
 
 def test_weather_that_is_left_out_is_named_and_widens_the_interval(forecaster):

@@ -59,7 +59,9 @@ def test_shut_days_do_not_teach_that_demand_is_low(troubled, town):
 def test_a_station_of_three_days_is_marked_new_and_forecast_sensibly(troubled, town):
     assert troubled.frame.statuses[:4] == ["new", "quiet", "quiet", "active"]
     truth = town.rates[-168:, 0]
-    assert np.abs(troubled.mean[:, 0] - truth).sum() < 0.3 * truth.sum()
+    counted = town.data.history.counts[-168 - 72 : -168, 0]
+    own_hourly_mean = np.tile(counted.reshape(3, 24, 2).mean(axis=0), (7, 1))
+    assert np.abs(troubled.mean[:, 0] - truth).sum() < 0.6 * np.abs(own_hourly_mean - truth).sum()
 
 
 def test_stations_that_went_quiet_are_not_forecast_as_busy(troubled, town):

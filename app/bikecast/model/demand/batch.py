@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -97,11 +98,10 @@ class Batch:
         )
         sources = ~self.unknown.all(axis=1) * (1 if provided is None else 1 + provided)
         fields = [CHANNELS[channel][0] for channel in model.climate.channels]
+        gaps = np.asarray(self.unknown.any(axis=2)).tolist()
         return [
-            Forecast(frame, position, labels, list({f: 0 for f, gap in zip(fields, gaps, strict=True) if gap}))
-            for position, (labels, gaps) in enumerate(
-                zip(_SOURCES[sources].tolist(), self.unknown.any(axis=2).tolist(), strict=True)
-            )
+            Forecast(frame, position, labels, list(dict.fromkeys(compress(fields, gaps[position]))))
+            for position, labels in enumerate(_SOURCES[sources].tolist())
         ]
 
 
@@ -113,8 +113,7 @@ def add_provided(model: DemandModel, weather: Floats, provided: Floats) -> Mask:
         # A provider's millimetres must not overrule the caller's condition, nor the other way round.
         fillable[:, np.isin(WEATHER_COLUMNS, columns)] &= left_out[channel, :, None]
     np.copyto(weather[0], provided[0], where=fillable)
-    filled: Mask = left_out[model.climate.known, HOURS_BEFORE:-HOURS_AFTER].all(axis=0)
-    return filled
+    return np.asarray(left_out[model.climate.known, HOURS_BEFORE:-HOURS_AFTER].all(axis=0))
 
 
 def _with_closures(mean: Tensor, closures: Sequence[Closure], outlook: Outlook, clock: Clock) -> Tensor:

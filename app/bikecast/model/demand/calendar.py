@@ -12,6 +12,8 @@ from bikecast.data.history import Floats
 from bikecast.data.system import System
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_HALF_MONTHS = [f"{half}_{month}" for month in _MONTHS for half in ("early", "late")]
 YEAR_DAYS = 365.2425
 _MARGIN_DAYS = 4  # how far a day's inputs look at the days around it
 
@@ -61,6 +63,13 @@ def calendar(system: System, first_hour: int, hours: int) -> Calendar:
         "year_end": year_end,
         "late_december": np.exp(-(((new_year + 7) / 1.5) ** 2)),
     }
+    # Holidays differ. Their half of the month tells them apart, and unlike a name it is the same in every release.
+    latest = np.maximum.accumulate(np.where(holiday, np.arange(len(days)), 0))[today]
+    months = dates.astype("datetime64[M]")
+    half_month = (2 * (months.astype(int) % 12) + ((dates - months).astype(int) >= 15))[latest]
+    long_weekend = holiday[latest] & ~holiday[today] & (today - latest <= 3) & (off | holidays["bridge_day"])
+    for prefix, chosen in {"holiday": holiday[today], "after_holiday": long_weekend}.items():
+        holidays |= {f"{prefix}_{name}": chosen & (half_month == number) for number, name in enumerate(_HALF_MONTHS)}
     season = waves("year", wall / 24 / YEAR_DAYS, 2)
     daylight = _daylight(system, first_hour, hours)
     topics = {"time of week": time_of_week, "holiday": holidays, "season": season | daylight}

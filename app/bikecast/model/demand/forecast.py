@@ -66,11 +66,11 @@ class Forecast:
     @property
     def system_mean(self) -> Floats:
         """hours x flows."""
-        return self.frame.means[self.position, 0].T
+        return self.frame.means[self.position, :1].squeeze(0).T
 
     @property
     def system_dispersion(self) -> Floats:
-        return self.frame.dispersions[self.position, 0].T
+        return self.frame.dispersions[self.position, :1].squeeze(0).T
 
     def document(self) -> dict[str, Any]:
         """The answer of the forecast route. It holds numpy arrays: dump it with orjson's OPT_SERIALIZE_NUMPY."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from bikecast.data.weather import WeatherRow
 
@@ -13,6 +13,8 @@ MAX_STATIONS = 10_000
 MAX_WEATHER_ROWS = 2_000
 MAX_CLOSURES = 1_000
 
+# Tables with gaps write 3 as 3.0.
+WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
 StationIds = Annotated[tuple[str, ...], Field(max_length=MAX_STATIONS)]
 Quantile = Annotated[float, Field(ge=0.001, le=0.999, strict=True)]
 
@@ -31,7 +33,7 @@ class WindowRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     start: datetime | None = Field(None, description="The first hour; local time if it has no offset. Default: now.")
-    hours: int = Field(24, ge=1, le=MAX_HOURS, strict=True)
+    hours: Annotated[int, Field(ge=1, le=MAX_HOURS, strict=True), WHOLE] = 24
     weather: tuple[WeatherRow, ...] = Field(
         (),
         max_length=MAX_WEATHER_ROWS,

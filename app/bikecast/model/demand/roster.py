@@ -66,7 +66,7 @@ def fill_complete_hours(history: History, opened: NDArray[np.int64]) -> None:
     """In an hour that is marked complete, a station that has opened and has no count had no trips."""
     if not (rows := np.flatnonzero(history.complete > 0)).size:
         return
-    counted = ~np.isnan(history.counts).all(axis=-1)
+    counted: NDArray[np.bool_] = ~np.isnan(history.counts[..., 0]) | ~np.isnan(history.counts[..., 1])
     first_row = np.minimum(np.where(counted.any(axis=0), counted.argmax(axis=0), NEVER), opened - history.first_hour)
     hour, station = np.nonzero(~counted[rows] & (rows[:, None] >= first_row))
     cells = rows[hour], station

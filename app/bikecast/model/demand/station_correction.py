@@ -51,10 +51,9 @@ def fading_weights(hours: int, lasting: tuple[float, ...]) -> Tensor:
 
 def binned(values: Tensor, bins: Tensor, size: int, weights: Tensor) -> Tensor:
     """The weighted sum of the hours in each of `size` bins."""
-    sums = torch.sparse_coo_tensor(
-        torch.stack([bins, torch.arange(len(bins))]), weights, (size, len(bins)), check_invariants=False
-    ) @ values.flatten(1)
-    return sums.unflatten(1, values.shape[1:])
+    places = torch.stack([bins, torch.arange(len(bins))])
+    table = torch.sparse_coo_tensor(places, weights, (size, len(bins)), check_invariants=False)
+    return (table @ values.flatten(1)).reshape(size, *values.shape[1:])
 
 
 def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Tensor) -> StationRecord:
@@ -93,7 +92,8 @@ def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Te
         ratio(late_seen, late_due),
         torch.log((slot_due * level + 0.1) / (hours_in_slot + 1)) / 2,
     ]
-    by_week_hour = ratio(*(binned(values, week_hour, 168, fading[0]) for values in (counts, expected)), 6.0)
+    week_seen, week_due = (binned(values, week_hour, 168, fading[0]) for values in (counts, expected))
+    by_week_hour = ratio(week_seen, week_due, 6.0)
     return StationRecord(overall, torch.stack(context, -1), torch.stack(by_slot, -1), by_week_hour[..., None])
 
 

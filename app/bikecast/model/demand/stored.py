@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class Facts:
 
     def to_files(self) -> dict[str, bytes]:
         described = _Described(system=self.system, stations=self.stations).model_dump_json(exclude_defaults=True)
-        facts = _packed(**vars(self.climate), spans=self.spans, opened=self.opened, quiet_since=self.quiet_since)
+        facts = _packed(**asdict(self.climate), spans=self.spans, opened=self.opened, quiet_since=self.quiet_since)
         files = {SYSTEM_FILE: described.encode(), FACTS_FILE: facts}
         if self.recent:
             files[RECENT_FILE] = _packed(**{k: v for k, v in vars(self.recent).items() if k != "station_ids"})

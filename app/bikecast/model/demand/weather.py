@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,17 @@ CHANNELS = {
     "temperature": ("temperature_c",),
     "humidity": ("humidity_pct",),
     "wind": ("wind_kmh",),
+    "heat": ("temperature_c",),
     "cloud": ("cloud_pct", "condition"),
     "rain": ("precipitation_mm", "condition"),
     "rain_amount": ("precipitation_mm", "condition"),
     "snow": ("snowfall_cm",),
 }
 # These can only lower the system's demand, so they come last and are not centred.
-DAMPING = ("cloud", "rain", "rain_amount", "snow")
+DAMPING = ("heat", "cloud", "rain", "rain_amount", "snow")
+_WARM_C, _HOT_C = 25, 29
 # How long a departure from typical weather lasts once nothing more is known.
-_PERSISTENCE_HOURS = np.array([[60], [12], [8], [8], [3], [2], [2]], np.float32)
+_PERSISTENCE_HOURS = np.array([[60], [12], [8], [24], [8], [3], [2], [2]], np.float32)
 # What each of CONDITIONS stands for, and last, an unknown one.
 _CONDITION_MM = np.array([0, 0, 1, 4, np.nan], np.float32)
 _CONDITION_CLOUD = np.array([0.15, 0.75, 0.95, 1, np.nan], np.float32)
@@ -47,6 +50,7 @@ _AVERAGES = {
     "rain": {"last_hour": _fading(0.8), "past_hours": _fading(4), "past_day": _fading(14), "ahead": _fading(3, True)},
     "snow": {"past_days": _fading(40)},
 }
+_AVERAGING = {channel: np.stack(list(averages.values()), 1) for channel, averages in _AVERAGES.items()}
 
 
 def weather_table(rows: Sequence[WeatherRow]) -> Floats:
@@ -81,7 +85,15 @@ def channel_values(weather: Floats) -> Floats:
     millimetres = np.where(millimetres > 0, millimetres, np.fmax(millimetres, implied))
     cloud = np.where(np.isnan(cloud_pct), _CONDITION_CLOUD[code], cloud_pct / 100)
     rain = millimetres / (millimetres + 0.3)
-    return np.stack([temperature, humidity, wind, cloud, rain, np.log1p(millimetres), np.log1p(snow_cm)], axis=-2)
+    # Warmth stops bringing riders out, and heat keeps them in. A model that has seen only a spring must know that too.
+    warmth, heat = temperature - _above(temperature, _WARM_C), _above(temperature, _HOT_C) / 10
+    return np.stack([warmth, humidity, wind, heat, cloud, rain, np.log1p(millimetres), np.log1p(snow_cm)], axis=-2)
+
+
+def _above(temperature: Floats, limit: float) -> Floats:
+    """Degrees past a limit that begins softly."""
+    degrees: Floats = 3 * np.log1p(np.exp((temperature - limit) / 3))
+    return degrees
 
 
 def climate_terms(first_hour: int, hours: int) -> Floats:
@@ -101,7 +113,7 @@ class Climate:
     limits: Floats
     """The lowest and the highest value that the network is asked about."""
 
-    @property
+    @cached_property
     def channels(self) -> list[str]:
         return [channel for channel, known in zip(CHANNELS, self.known, strict=True) if known]
 
@@ -140,5 +152,5 @@ class Climate:
         for row, channel in enumerate(self.channels):
             columns.append(values[:, row, window, None])
             if channel in _AVERAGES:
-                columns.append(np.ascontiguousarray(around[:, row]) @ np.array(list(_AVERAGES[channel].values())).T)
+                columns.append(np.ascontiguousarray(around[:, row]) @ _AVERAGING[channel])
         return np.concatenate(columns, axis=-1), unknown[..., window]

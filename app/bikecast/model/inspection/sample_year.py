@@ -39,7 +39,7 @@ def sample_year(model: DemandModel) -> tuple[Tensor, Tensor, list[Facet]]:
         values = weather[rows, WEATHER_COLUMNS.index(CHANNELS[channel][0])]
         if channel in ("rain", "snow"):
             facets.append(Facet((values > 0).astype(int), (f"no {channel}", channel)))
-        elif channel != "rain_amount":
+        elif channel not in ("rain_amount", "heat"):
             facets.append(Facet.of_numbers(values, channel, _WORDS.get(channel)))
     return torch.from_numpy(hours.inputs(model.calendar_inputs)[rows].copy()), scaled[rows], facets
 

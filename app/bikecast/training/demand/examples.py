@@ -18,6 +18,7 @@ from bikecast.model.scaling import Scaling
 
 MEMBERS = 5
 _YEAR_HOURS = 8766
+_SHOWERY = ("cloud", "rain", "rain_amount")  # typically the same at any hour and season
 _SEASONS_NEED_HOURS = 1.5 * _YEAR_HOURS  # with less, the time of year cannot be told from growth
 
 
@@ -90,11 +91,10 @@ def fit_climate(weather: Floats, first_hour: int) -> Climate:
         seen = np.flatnonzero(~np.isnan(values[row]))
         low, high = values[row, seen].min(), values[row, seen].max()
         limits[row] = (0, np.inf) if channel in DAMPING else (low - (high - low) / 10, high + (high - low) / 10)
-        used = len(terms)
-        if len(np.unique(seen % _YEAR_HOURS // 168)) < 30:
+        used = 1 if channel in _SHOWERY else len(terms)
+        if used > 1 and len(np.unique(seen % _YEAR_HOURS // 168)) < 30:
             # Too little of the year for its cycle: the last weeks are the best guess at the coming ones.
-            seen, used = (seen if channel in DAMPING else seen[-28 * 24 :]), used - 2
-        used = 1 if channel in DAMPING and channel != "snow" else used
+            seen, used = seen[-28 * 24 :], used - 2
         coefficients[row, :used] = np.linalg.lstsq(terms[:used, seen].T, values[row, seen], rcond=1e-2)[0]
     return Climate(known, coefficients, limits)
 
@@ -119,7 +119,7 @@ def _mask_outages(counts: Floats, exposure: Floats, hours: Calendar) -> tuple[ND
         due *= ~idle * (total / np.maximum(total_due, 1e-9))[:, None]
         silent = outages.silent_hours(trips, due)
         lately = counted[-RECENT_HOURS:]
-        quiet = silent[-1] | outages.absent_stations(lately, lately.any(axis=0))
+        quiet = silent[-1] | outages.absent_stations(lately, np.asarray(lately.any(axis=0)))
         quiet |= (opened != NEVER) & ~trips[-RECENT_HOURS:].any(axis=0)
         idle = idle | silent
     counts[idle], exposure[idle] = 0, 0

@@ -92,7 +92,7 @@ def _cost_of_unknown_weather(data: DataSet, rows: Examples, network: Members) ->
     def log_total(hidden: tuple[str, ...]) -> Tensor:
         weather = np.where(np.isin(WEATHER_COLUMNS, hidden), np.float32("nan"), history.weather)
         inputs = torch.from_numpy(rows.scaling.apply(climate.inputs(padded(weather), typical)[0]))
-        return network(network.hidden(rows.calendar, inputs)[1])[0][:, 0]
+        return network.forward(network.hidden(rows.calendar, inputs)[1])[0][:, 0]
 
     known = log_total(())
 

@@ -88,7 +88,7 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
     with torch.no_grad():
         second = network.hidden(examples.calendar, examples.weather[None])[1]
         usual = (second * (totals / totals.sum())[:, None]).sum(1, keepdim=True)
-        network.output_bias += levels[-1].flatten()
+        network.output_bias.add_(levels[-1].flatten())
         _lean_on_neighbours(network, usual, stations, station_trips)
         coverage = torch.cat([
             (network(part)[0].view(-1, size, flows).softmax(1) * counted).sum(1)
@@ -112,7 +112,7 @@ def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
     age = torch.arange(weeks)[:, None] - torch.arange(weeks)
     fading = torch.exp(-(age / 4).clamp(0, 20)) * (age >= 0)
     lately = (torch.tensordot(fading, seen, 1) + 20) / (torch.tensordot(fading, scaled * overall, 1) + 20)
-    return (overall * lately).log()
+    return torch.log(overall * lately)
 
 
 def _lean_on_neighbours(network: Members, usual: Tensor, stations: Sequence[Station], trips: Tensor) -> None:

@@ -10,11 +10,13 @@ from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.model.demand.network import Members
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
-from bikecast.training.demand.knobs import K
 from bikecast.training.report.findings import Losses
 
 # What one unit of each damping input is taken to cost before any data is seen, in log trips.
-_PRIOR_DAMPING = {"cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
+_PRIOR_DAMPING = {"heat": 0.3, "cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
+_WIDTHS = 32, 16
+_KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
+_LARGE_MISS = 0.6
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,15 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     totals, known = examples.counts.sum(1), coverage > 0
     length, flows = totals.shape
     inputs, damping = examples.weather.size(1), examples.damping_inputs
-    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, K("widths", (32, 16)), flows)
+    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, _WIDTHS, flows)
     usual = float((totals.sum() / coverage.sum()).log())
     with torch.no_grad():
         network.output_bias.fill_(usual)
         network.second[..., network.width :] *= 0.1
         for gate, name in enumerate(examples.scaling.names[network.plain :], network.width):
             network.second_bias[..., gate] = math.log(math.expm1(_PRIOR_DAMPING.get(name, 0.15)))
-    knot_hours = K("knot", 14) * 24
-    knots = nn.Parameter(torch.zeros(length // knot_hours + 2))
-    position = (length - 1 - torch.arange(length)) / knot_hours  # the first knot is at the last hour
+    knots = nn.Parameter(torch.zeros(length // _KNOT_HOURS + 2))
+    position = (length - 1 - torch.arange(length)) / _KNOT_HOURS  # the first knot is at the last hour
     below, part = position.long(), position.frac()
     log_dispersion = nn.Parameter(torch.tensor([-3.0, -0.3, 1.0]))
     log_coverage, usable = coverage.clamp(min=1e-9).log(), torch.nonzero(known.any(1))[:, 0]
@@ -61,26 +62,24 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         floor = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
         miss = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion) - floor
         # Large misses count less than a likelihood would have it: a parade or a storm warning is not in the inputs.
-        cap = K("cap", 0.6)
-        miss = 2 * cap * ((1 + miss.clamp(min=0) / cap).sqrt() - 1)
-        weights = known[rows] * (size * K("vol", 0.4)).exp()  # dispatch cares most for the busy hours
+        miss = 2 * _LARGE_MISS * ((1 + miss.clamp(min=0) / _LARGE_MISS).sqrt() - 1)
+        weights = known[rows] * (size * 0.4).exp()  # dispatch cares most for the busy hours
         return (floor * weights).mean(-1), (miss * weights).mean(-1)
 
     def loss() -> Tensor:
-        rows = usable[torch.randint(len(usable), (K("batch", 192),))]
+        rows = usable[torch.randint(len(usable), (192,))]
         learned = learned_by(examples.held_out_by[rows])
         steps = knots.diff()
-        wander = ((steps - steps.mean()) ** 2).sum() + (steps.mean() / K("trend", 1.0)) ** 2
-        floor, miss = row_losses(rows, K("blur", 0.15))
-        fit = ((floor + miss) * learned).sum() / learned.sum()
-        return fit + K("wander", 1500.0) * wander / len(usable)
+        wander = ((steps - steps.mean()) ** 2).sum() + steps.mean() ** 2
+        floor, miss = row_losses(rows, blur=0.15)
+        total: Tensor = ((floor + miss) * learned).sum() / learned.sum() + _LEVEL_STIFFNESS * wander / len(usable)
+        return total
 
-    steps = max(int(K("steps", 1500) * effort), 100)
+    steps = max(int(1500 * effort), 100)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
     others = [network.first_bias, network.second_bias, network.output_bias, knots, log_dispersion]
-    rate = K("lr", 0.015)
-    decay = K("wd", 0.4) * (8760 / len(usable)) ** K("wdp", 0.5)
-    groups = [{"params": weights, "lr": rate, "weight_decay": decay}, {"params": others, "lr": rate}]
+    decay = 0.4 * (8760 / len(usable)) ** 0.5  # a short history needs a firmer hand
+    groups = [{"params": weights, "lr": 0.015, "weight_decay": decay}, {"params": others, "lr": 0.015}]
     watched = usable[torch.randperm(len(usable))[:2000]]
     watched_learned, curve = learned_by(examples.held_out_by[watched]), []
     for step in descend(groups, steps, loss, progress):
@@ -94,5 +93,6 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         second = network.hidden(examples.calendar, examples.weather[None])[1]
         own = examples.held_out_by, hours
         held_out, damped = network.each(second)[own], network.damped(second)[own][:, 0]
-        network.output_bias += knots[0]
-        return SystemFit(network, Losses(*zip(*curve, strict=True), unit="step"), held_out, damped, level(hours))
+        network.output_bias.add_(knots[0])
+        at_steps, training, unseen = zip(*curve, strict=True)
+        return SystemFit(network, Losses(at_steps, training, unseen, unit="step"), held_out, damped, level(hours))

@@ -29,10 +29,6 @@ class Trained:
     promoted: bool
     warnings: list[str]
 
-    @property
-    def beats_weekly_mean(self) -> bool:
-        return self.scores.get("gain", 0) >= 0
-
 
 def prepared(data: DataSet) -> DataSet:
     """Cut to the hours from the first count to the last, and placed where its stations are if it names no position."""
@@ -69,6 +65,9 @@ def train(
     final = fit(data, seed, effort, part_of(progress, 0.33, 1), keep_counts)
 
     first, last = clock.iso(history.first_hour), clock.iso(history.end_hour - 1)
+    actual, mean, low, high = (
+        values[:, :, 0, 0].ravel() for values in (replayed.actual, replayed.mean, errors.low, errors.high)
+    )
     findings = Findings(
         title=name,
         facts={
@@ -82,7 +81,10 @@ def train(
         held_out=HeldOut(
             f"{final.manifest['flows'][0]} an hour",
             [clock.iso(hour)[:10] for hour in range(origins[0], origins[-1] + 24)],
-            *(values[:, :, 0, 0].ravel() for values in (replayed.actual, replayed.mean, errors.low, errors.high)),
+            actual,
+            mean,
+            low,
+            high,
         ),
         warnings=[_LOSES.format(**scores)] if scores.get("gain", 0) < 0 else [],
     )

@@ -1,5 +1,0 @@
-VALUES = {}
-
-
-def K(name, default):
-    return VALUES.get(name, default)
