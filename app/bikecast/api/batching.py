@@ -3,8 +3,10 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from bikecast.api import limits
+from bikecast.api.priority import Priority
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
@@ -17,7 +19,8 @@ Waiting = tuple[ForecastRequest, asyncio.Future[Forecast]]
 class Batcher:
     """A batch runs once the event loop has nothing more to add to it, so no request waits on a timer."""
 
-    def __init__(self) -> None:
+    def __init__(self, priority: Priority) -> None:
+        self._priority = priority
         self._waiting: defaultdict[Forecaster, list[Waiting]] = defaultdict(list)
         self._cells, self._watching = 0, False
 
@@ -46,7 +49,7 @@ class Batcher:
         for forecaster, waiting in batches.items():
             results: Sequence[Forecast | Exception]
             try:
-                results = forecaster.forecast_many([request for request, _ in waiting])
+                results = self._priority.run_first(partial(forecaster.forecast_many, [asked for asked, _ in waiting]))
             except Exception as error:
                 results = [error] * len(waiting)
             for (_, answer), result in zip(waiting, results, strict=True):

@@ -1,28 +1,25 @@
 """Work that would stall the event loop waits for a thread, in a queue of bounded length."""
 
 import asyncio
-import os
-import sys
+import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from bikecast.api import limits
 from bikecast.errors import UnavailableError
 
-NICENESS = 5  # more, and on a busy machine the thread could be kept waiting while it holds the interpreter
-
 Result = TypeVar("Result")
+Runner = Callable[[Callable[[], Any]], Any]
 
 
 class Lane:
     """One thread: more would only compete with the event loop for the interpreter."""
 
-    def __init__(self, name: str, limit: int, gives_way: bool = False) -> None:
+    def __init__(self, name: str, limit: int, runner: Runner = operator.call) -> None:
         self.name, self.limit, self.queued = name, limit, 0
-        self._thread = ThreadPoolExecutor(1, name, _give_way if gives_way else None)
+        self._thread, self._runner = ThreadPoolExecutor(1, name), runner
 
     async def run(self, work: Callable[[], Result]) -> Result:
         if self.queued >= self.limit:
@@ -38,11 +35,5 @@ class Lane:
             raise UnavailableError(
                 f"other {self.name} took more than {limits.QUEUE_SECONDS} seconds; try again shortly"
             )
-        return work()
-
-
-def _give_way() -> None:
-    """Where threads share a core, the event loop goes first. Only Linux gives each thread a priority of its own."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.nice(NICENESS)
+        result: Result = self._runner(work)
+        return result

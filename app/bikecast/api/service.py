@@ -12,6 +12,7 @@ from bikecast.api.batching import Batcher
 from bikecast.api.bodies import BodyBudget
 from bikecast.api.lanes import Lane
 from bikecast.api.metrics import Metrics
+from bikecast.api.priority import Priority
 from bikecast.api.registry import Registry
 from bikecast.api.workers import WriteStamp
 from bikecast.errors import UnavailableError
@@ -36,11 +37,12 @@ class Service:
 
             key = settings.weather_key.get_secret_value() if settings.weather_key else None
             self.weather = WeatherProvider(settings.weather_url, key, self.metrics.provider_failures("weather").inc)
-        self.body_budget, self.batcher = BodyBudget(), Batcher()
+        priority = Priority()
+        self.body_budget, self.batcher = BodyBudget(), Batcher(priority)
         # Separate lanes, so that a small forecast waits neither for a whole city nor for the database.
-        self.small = Lane("small requests", limits.QUEUED_SMALL)
-        self.large = Lane("large requests", limits.QUEUED_LARGE, gives_way=True)
-        self.writes = Lane("writes", limits.QUEUED_SMALL, gives_way=True)
+        self.small = Lane("small requests", limits.QUEUED_SMALL, priority.run_first)
+        self.large = Lane("large requests", limits.QUEUED_LARGE, priority.run_behind)
+        self.writes = Lane("writes", limits.QUEUED_SMALL, priority.run_behind)
         self.loads = Lane("loads of a version", limits.QUEUED_SMALL)
         self.scrapes = Lane("scrapes", limits.QUEUED_LARGE)
         self._refreshes = Lane("reads of the database", limits.QUEUED_SMALL)
