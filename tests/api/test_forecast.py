@@ -82,7 +82,7 @@ def test_writing_in_pieces_gives_the_same_bytes():
         ({"start": "1999-01-01T00:00"}, "start", "outside the years"),
         ({"weather": [{"time": "2030-06-04T06:30"}]}, "weather.0.time", "not on the hour"),
         ({"start": "04/06/2030 06:00"}, "start", "ISO 8601"),
-        ({"hours": 2.0}, "hours", "no quotes or decimal point"),
+        ({"hours": 2.5}, "hours", "whole number"),
         (day(temperature_c="17.5"), "weather.0.temperature_c", "no quotes"),
         ({"hours": 337}, "hours", "336"),
         ({"stations": ["nowhere"]}, "stations", "'nowhere'"),

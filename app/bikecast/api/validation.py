@@ -20,7 +20,7 @@ FAULTS_READ = 50_000  # pydantic describes all of its errors or none, at half a 
 _PLAINER = {
     "extra_forbidden": "unknown field",
     "missing": "this field is required",
-    "int_type": "expected a whole number, with no quotes or decimal point",
+    "int_type": "expected a whole number, with no quotes",
     "float_type": "expected a number, with no quotes",
     "string_type": "expected a string, in quotes",
 } | dict.fromkeys(
