@@ -26,7 +26,7 @@ def test_a_regions_holiday_is_a_day_off_only_there(code, is_off):
 def test_an_extra_holiday_makes_the_friday_after_it_a_bridge_day():
     system = System(timezone="Europe/Paris", extra_holidays=(date(2025, 6, 5),))
     inputs = day(system, 2025, 6, 4, hours=72).inputs(["holiday_tomorrow", "holiday", "bridge_day"])
-    assert inputs[::24].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    assert inputs[::24].round().tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
 def test_thanksgiving_and_its_weekend_are_told_from_veterans_day():

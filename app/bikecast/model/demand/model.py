@@ -11,6 +11,7 @@ from torch import Tensor
 from bikecast.data.history import FLOWS, Floats
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.model import torchscript
+from bikecast.model.demand.calendar import Calendar, calendar
 from bikecast.model.demand.stored import Facts
 from bikecast.model.demand.weather import CHANNELS
 from bikecast.model.scaling import SCALING_FILE, Scaling
@@ -42,6 +43,9 @@ class DemandModel:
         """The weather fields that move this model's forecast."""
         used = {column for channel in self.climate.channels for column in CHANNELS[channel]}
         return tuple(column for column in WEATHER_COLUMNS if column in used)
+
+    def calendar(self, first_hour: int, hours: int) -> Calendar:
+        return calendar(self.system, first_hour, hours, self.facts.observance)
 
     def scaled_weather(self, weather: Floats, typical: Floats) -> tuple[Tensor, NDArray[np.bool_]]:
         """`Climate.inputs`, as the network reads them."""

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from bikecast.data.history import Floats
 from bikecast.model.demand import drift, spread
-from bikecast.model.demand.calendar import calendar
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.net_flow import NetFlow
 from bikecast.model.demand.outages import SILENT_HOURS
@@ -52,7 +51,7 @@ def outlook(
     model: DemandModel, roster: Roster, recent: Recent | None, until: int | None, first: int, count: int, before: Floats
 ) -> Outlook:
     """`until` is the end of the latest counts, and `before` the weather of the HOURS_BEFORE hours up to `first`."""
-    hours, clock = calendar(model.system, first, count), model.system.clock
+    hours, clock = model.calendar(first, count), model.system.clock
     ahead = torch.arange(count) + 1.0 + (first - until if until is not None else 0)
     lead = ahead if recent else torch.full((count,), float(spread.LONGEST_LEAD))
     features = torch.from_numpy(drift.calendar_features(hours))

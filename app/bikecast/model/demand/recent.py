@@ -8,7 +8,6 @@ from torch import Tensor
 
 from bikecast.data.history import History
 from bikecast.model.demand import drift, outages
-from bikecast.model.demand.calendar import calendar
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.net_flow import NetFlow
 from bikecast.model.demand.outages import Mask, both_flows
@@ -42,7 +41,7 @@ def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
     """`history` ends with the last count, and begins HOURS_BEFORE early for the sake of its weather."""
     window = history.between(history.first_hour + HOURS_BEFORE, history.end_hour)
     first, length = window.first_hour, len(window.counts)
-    hours = calendar(model.system, first, length)
+    hours = model.calendar(first, length)
     weather, _ = model.scaled_weather(padded(history.weather, before=0), model.climate.typical(first, length))
     run = model.run(torch.from_numpy(hours.inputs(model.calendar_inputs)), weather)
     counts, exposure = map(torch.from_numpy, outages.counts_and_exposure(window, model.flow_positions))

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WeatherRow
-from bikecast.model.demand.calendar import YEAR_DAYS, waves
+from bikecast.model.demand.calendar import waves
+from bikecast.model.demand.observance import YEAR_DAYS
 
 # An hour's inputs look this far around it: roads stay wet, and riders plan for the way back.
 HOURS_BEFORE, HOURS_AFTER = 48, 8

@@ -42,7 +42,7 @@ def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequenc
         "average_hour": np.tile(week.mean(axis=0), (request.hours, 1)),
         "time_of_week": week[_hour_of_week(ordinary)],
         "season": _in_typical_weather(model, roster, first, ordinary)[:, series],
-        "holiday": _in_typical_weather(model, roster, first, calendar(model.system, first, request.hours))[:, series],
+        "holiday": _in_typical_weather(model, roster, first, model.calendar(first, request.hours))[:, series],
         "weather": traced.expected,
         "recent_counts": traced.before_closures,
         "closures": traced.mean,

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from bikecast.data.history import Floats
 from bikecast.data.weather import WEATHER_COLUMNS
-from bikecast.model.demand.calendar import WEEKDAYS, calendar
+from bikecast.model.demand.calendar import WEEKDAYS
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.weather import CHANNELS, padded
 from bikecast.model.inspection.labels import Facet
@@ -25,7 +25,7 @@ def first_hour(model: DemandModel) -> int:
 def sample_year(model: DemandModel) -> tuple[Tensor, Tensor, list[Facet]]:
     """Calendar inputs, scaled weather inputs, and the ways to tell their rows apart."""
     first, rows = first_hour(model), slice(None, None, _EVERY)
-    hours, weather = calendar(model.system, first, YEAR_HOURS), _drawn_weather(model)
+    hours, weather = model.calendar(first, YEAR_HOURS), _drawn_weather(model)
     scaled = model.scaled_weather(padded(weather), model.climate.typical(first, YEAR_HOURS))[0][0]
     months = model.system.clock.wall_hours(first, YEAR_HOURS).astype("datetime64[h]").astype("datetime64[M]")
     facets = [

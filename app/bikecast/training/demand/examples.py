@@ -10,11 +10,13 @@ from torch import Tensor
 from bikecast.data.history import DataSet, Floats
 from bikecast.model.demand import outages
 from bikecast.model.demand.calendar import Calendar, calendar
+from bikecast.model.demand.observance import Observance
 from bikecast.model.demand.outages import both_flows
 from bikecast.model.demand.recent import RECENT_HOURS
 from bikecast.model.demand.stored import NEVER
 from bikecast.model.demand.weather import CHANNELS, DAMPING, Climate, channel_values, climate_terms, padded
 from bikecast.model.scaling import Scaling
+from bikecast.training.demand.observance import fit_observance
 
 MEMBERS = 5
 _YEAR_HOURS = 8766
@@ -28,6 +30,7 @@ class Examples:
     calendar_inputs: list[str]
     calendar: Tensor
     climate: Climate
+    observance: Observance
     scaling: Scaling
     weather: Tensor
     counts: Tensor
@@ -54,6 +57,8 @@ def examples(data: DataSet, flows: list[int]) -> Examples:
     hours = calendar(data.system, first, length)
     counts, exposure = outages.counts_and_exposure(history, flows)
     opened, quiet_since = _mask_outages(counts, exposure, hours)
+    observance = fit_observance(hours, counts.sum(axis=(1, 2)), exposure.sum(axis=(1, 2)))
+    hours = calendar(data.system, first, length, observance)
 
     names = [name for topic in hours.topics.values() for name, column in topic.items() if np.ptp(column * 1.0) > 0.1]
     if exposure.any(axis=(1, 2)).sum() < _SEASONS_NEED_HOURS * 0.6 or length < _SEASONS_NEED_HOURS:
@@ -71,6 +76,7 @@ def examples(data: DataSet, flows: list[int]) -> Examples:
         calendar_inputs=names,
         calendar=torch.from_numpy(hours.inputs(names)),
         climate=climate,
+        observance=observance,
         scaling=scaling,
         weather=torch.from_numpy(scaling.apply(inputs)),
         counts=torch.from_numpy(counts),

@@ -69,7 +69,9 @@ def _fit(data: DataSet, effort: float, progress: Progress, keep_counts: bool) ->
     counted = (~np.isnan(history.counts)).any(axis=(1, 2))
     spans = np.flatnonzero(np.diff(counted, prepend=False, append=False)).reshape(-1, 2) + history.first_hour
     recent = history.between(history.end_hour - RECENT_HOURS - HOURS_BEFORE, history.end_hour) if keep_counts else None
-    facts = Facts(data.system, data.stations, rows.climate, spans, rows.opened, rows.quiet_since, recent)
+    facts = Facts(
+        data.system, data.stations, rows.climate, rows.observance, spans, rows.opened, rows.quiet_since, recent
+    )
     parts = [part for part in (system.network, stations) if part]
     widths = [sum(part.second.size(axis) for part in parts) * MEMBERS for axis in (1, 2)]
     manifest = {

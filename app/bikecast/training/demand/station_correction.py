@@ -52,11 +52,15 @@ def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progres
     candidates = candidates[len(candidates) // 20 :]
     cells = []
     for number, origin in enumerate(candidates[torch.randint(len(candidates), (origins,))].tolist()):
-        # Sizes are as they were known some weeks before, and a few are far off, as a new station's is.
+        # Sizes are as they were known some weeks before. A few are far off from some hour on, as when a station opens
+        # or moves: that is rare in any history, and must be followed all the same.
         level = levels[max(int(fit.week[origin]) - int(torch.randint(1, 6, ())), 0)]
-        size = (level + torch.randn(len(chosen), 1) * (torch.rand(len(chosen), 1) < 0.03)).exp()
+        error = torch.randn(len(chosen), 1) * (torch.rand(len(chosen), 1) < 0.04)
         past = slice(max(origin - RECENT_HOURS, 0), origin)
-        record = station_record(counts[past], share_out(counts[past], shape[past] * size), slot[past], week_hour[past])
+        since = origin - 24 * 2 ** (7 * torch.rand(len(chosen), 1))
+        sizes = (level + error * (torch.arange(past.start, origin)[:, None, None] >= since)).exp()
+        size = sizes[-1]
+        record = station_record(counts[past], share_out(counts[past], shape[past] * sizes), slot[past], week_hour[past])
         lead = torch.cat([torch.arange(1, 25), torch.randint(25, LONGEST_LEAD + 1, (6,))])
         rows = (origin + lead - 1).clamp(max=length - 1)
         seen = counts[rows] * (origin + lead <= length)[:, None, None]
