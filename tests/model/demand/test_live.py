@@ -121,7 +121,7 @@ def test_a_stalled_feed_or_a_gap_changes_little(after, rows, clean):
 def test_one_absurd_count_changes_little(after, rows, clean):
     forecast = after({"counts": [*rows[:-1], rows[-1] | {"departures": 90_000}]})
     assert gain(forecast, clean) == pytest.approx(1, abs=0.05)
-    assert gain(forecast, clean, -1) == pytest.approx(1, abs=0.2)
+    assert gain(forecast, clean, -1) == pytest.approx(1, abs=0.1)
 
 
 def test_counts_from_the_start_on_are_not_read(after, data, clean):

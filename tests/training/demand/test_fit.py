@@ -33,7 +33,7 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(city):
 
 
 def test_shares_recover_the_demand_that_empty_and_full_stations_hid():
-    town = simulate(12, 70, end=END, hidden_demand=True)
+    town = simulate(12, 140, seed=2, end=END, hidden_demand=True)
     unstated = editable(town.data)
     unstated.history.shares[:] = np.nan
     truth = town.rates[-168:]

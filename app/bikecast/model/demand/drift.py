@@ -26,6 +26,17 @@ GROUPS = {
     "damping": (1, (0.6, 0.38, 0.14, 0.035, 0.025)),
     "temperature": (1, (0.008, 0.007, 0.02, 0.02, 0.012)),
 }
+# Without the temperature a network explains less of the seasons, so more of the day's shape is left to drift.
+_WITHOUT_WEATHER = {
+    "level": (0.02, 0.054, 0.063, 0.14, 0.3),
+    "hour": (0.009, 0.01, 0.011, 0.06, 0.006),
+    "time of day": (0.007, 0.011, 0.008, 0.03, 0.044),
+    "hour by kind of day": (0.009, 0.009, 0.036, 0.04, 0.008),
+    "time by kind of day": (0.006, 0.006, 0.013, 0.027, 0.009),
+    "festive": (0.24, 0.08, 0.11, 0.02, 0.01),
+}
+# What an hour's own noise is made of: a constant, chance, damping, and a jump away from the hours before.
+_NOISE, _NOISE_WITHOUT_WEATHER = (0.0025, 1.8, 0.2, 0.5), (0.01, 0.5, 0.2, 0.64)
 WEATHER_FEATURES = 2  # the last groups, which change with a request's weather
 
 
@@ -52,19 +63,16 @@ def surprise(counts: Tensor, expected: Tensor) -> Tensor:
 
 class Drift(nn.Module):
     fading: Tensor
-    group: Tensor
+    variances: Tensor
+    noise: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, has_temperature: bool) -> None:
         super().__init__()
-        sizes, deviations = zip(*GROUPS.values(), strict=True)
+        changed = {} if has_temperature else _WITHOUT_WEATHER
+        deviations = [changed.get(group, usual) for group, (size, usual) in GROUPS.items() for _ in range(size)]
         self.register_buffer("fading", torch.tensor(FADING_HOURS))
-        self.register_buffer("group", torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)))
-        self.log_deviation = nn.Parameter(torch.tensor(deviations).T.log())
-        # Weights of an hour's own noise: a constant, chance, damping and a jump away from the hours before.
-        self.log_noise = nn.Parameter(torch.tensor([0.002, 1.8, 0.2, 0.5]).log())
-
-    def variances(self) -> Tensor:
-        return torch.exp(2 * self.log_deviation)[:, self.group]
+        self.register_buffer("variances", torch.tensor(deviations).T.contiguous() ** 2)
+        self.register_buffer("noise", torch.tensor(_NOISE if has_temperature else _NOISE_WITHOUT_WEATHER))
 
     def whiten(self, features: Tensor, surprises: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
         """The Cholesky factor of the hours' covariance, and what was new in each hour. 0 `expected` is unknown."""
@@ -72,13 +80,12 @@ class Drift(nn.Module):
         earlier = torch.stack([surprises, surprises[(hours - 1).clamp(min=0)], surprises[(hours - 2).clamp(min=0)]])
         jump = surprises - earlier.median(0).values
         causes = [torch.ones_like(jump), 1 / (expected + 1e-4), features[:, -2] ** 2, jump**2]
-        covariance = torch.diag(self.log_noise.exp() @ torch.stack(causes) + 5e-4)
-        variances = self.variances()
-        for speed in range(variances.size(0)):
+        covariance = torch.diag(self.noise @ torch.stack(causes))
+        for speed in range(self.variances.size(0)):
             # Capped so that nothing is subnormal, which is slow. Row i holds the lags i, i - 1, ..., 0, 1, ...
             fade = torch.exp(-(hours / self.fading[speed]).clamp(max=20.0))
             by_lag = torch.cat([fade.flip(0), fade[1:]]).unfold(0, hours.size(0), 1).flip(0)
-            covariance = torch.addcmul(covariance, (features * variances[speed]) @ features.T, by_lag)
+            covariance = torch.addcmul(covariance, (features * self.variances[speed]) @ features.T, by_lag)
         factor = torch.linalg.cholesky(covariance)
         return factor, torch.linalg.solve_triangular(factor, surprises[:, None], upper=False)[:, 0]
 
@@ -94,4 +101,4 @@ class Drift(nn.Module):
         weights = torch.linalg.solve_triangular(factor.T, news[:, None], upper=True)[:, 0]
         age = torch.arange(features.size(0)).flip(0)
         faded = torch.exp(-(age / self.fading[:, None]).clamp(max=20.0)) * weights
-        return self.variances() * (faded @ features), self.unrest(news, expected)[-1]
+        return self.variances * (faded @ features), self.unrest(news, expected)[-1]

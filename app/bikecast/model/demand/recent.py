@@ -32,9 +32,10 @@ class Recent:
 
 
 def believable(counts: Tensor, expected: Tensor) -> Tensor:
-    """Caps each count at several times what its station has been doing, so that a typing error weighs little."""
-    level = (torch.minimum(counts, 30 * expected + 30).sum(0) + 5) / (expected.sum(0) + 5)
-    return torch.minimum(counts, 5 * expected * level.clamp(min=1) + 15)
+    """Caps each count at several times what its station has been doing. One far past even that is a typing error."""
+    level = (torch.minimum(counts, expected.add(1).mul_(30)).sum(0) + 5) / (expected.sum(0) + 5)
+    cap = (expected * (5 * level.clamp(min=1))).add_(15)
+    return torch.where(counts > 20 * cap, expected * level, torch.minimum(counts, cap))
 
 
 def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:

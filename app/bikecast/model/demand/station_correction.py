@@ -14,6 +14,8 @@ _LEVEL_HOURS = (600.0, 168.0, 48.0, 12.0, 3.0)
 _PRIOR_TRIPS = 4.0  # pads each ratio, so that a handful of trips moves it little
 RATIOS, CONTEXT = 18, 10
 SLOTS = 48
+# Where learning starts: each ratio's weight, in the order of `StationRecord.features`, and the log dispersion.
+_USUAL_OUTPUTS = (0.9, 0.3, *[0.03] * 8, *[0.0] * 4, 0.05, 0.3, 0.2, 0.15, -2.0)
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,21 @@ def _near_slots() -> Tensor:
 class StationCorrection(nn.Module):
     """Weighs the ratios by how much evidence they hold and how far ahead the hour is. No evidence, no correction."""
 
+    usual_outputs: Tensor
+
     def __init__(self, width: int = 24) -> None:
         super().__init__()
         self.hidden = nn.Linear(RATIOS + CONTEXT, width)
         self.output = nn.Linear(width, RATIOS + 1)
+        self.register_buffer("usual_outputs", torch.tensor(_USUAL_OUTPUTS))
         with torch.no_grad():
             self.output.weight.mul_(0.05)
-            self.output.bias.copy_(torch.tensor([0.9, 0.3, *[0.03] * 8, *[0] * 4, 0.05, 0.3, 0.2, 0.15, -2.0]))
+            self.output.bias.zero_()
 
     def forward(self, ratios: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """What to add to the log of a station's share, and the log of its dispersion given the system's total."""
-        outputs = self.output(silu(self.hidden(torch.cat([ratios.clamp(-2.0, 2.0), context], -1))))
-        return (outputs[..., :-1].clamp(-1.2, 1.2) * ratios).sum(-1), outputs[..., -1].clamp(-7.0, 1.5)
+        common = ratios.clamp(-1.0, 1.0)
+        outputs = self.output(silu(self.hidden(torch.cat([common, context], -1)))) + self.usual_outputs
+        # A level that is far off is too rare to learn a weight for, and too plain to doubt.
+        far_off = ratios[..., 0] - common[..., 0]
+        return (outputs[..., :-1].clamp(-1.2, 1.2) * common).sum(-1) + far_off, outputs[..., -1].clamp(-7.0, 1.5)

@@ -14,10 +14,11 @@ from bikecast.training.demand.stations import StationFit
 
 _MOST_STATIONS = 64  # the same weights serve every station, so a sample of them is enough
 _LAST_HOURS = 365 * 24
+_UPSET_SHARE = 0.04
 
 
 def fit_station_correction(examples: Examples, fit: StationFit, effort: float, progress: Progress) -> StationCorrection:
-    origins = max(int(300 * effort), 10)
+    origins = max(int(500 * effort), 10)
     ratios, context, counts, expected = _replay(examples, fit, origins, lambda done: progress(0.5 * done))
     model = StationCorrection()
     if not len(counts):
@@ -35,7 +36,7 @@ def fit_station_correction(examples: Examples, fit: StationFit, effort: float, p
         return hourly + smooth_l1_loss(missed[..., 0], missed[..., -1])
 
     groups = [{"params": list(model.parameters()), "lr": 0.01, "weight_decay": 0.1}]
-    for _ in descend(groups, max(int(1200 * effort), 80), loss, lambda done: progress(0.5 + 0.5 * done)):
+    for _ in descend(groups, max(int(2000 * effort), 80), loss, lambda done: progress(0.5 + 0.5 * done)):
         pass
     return model
 
@@ -45,27 +46,34 @@ def _replay(examples: Examples, fit: StationFit, origins: int, progress: Progres
     chosen = torch.multinomial(
         (examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS)
     )
-    counts, levels = examples.counts[:, chosen], fit.levels[:, chosen]
-    shape = fit.held_out_logits(chosen).exp() * examples.exposure[:, chosen]
+    counts, exposure, levels = examples.counts[:, chosen], examples.exposure[:, chosen], fit.levels[:, chosen]
+    shape = fit.held_out_logits(chosen).exp()
     (slot, week_hour), length = slots(examples.hours), len(counts)
-    candidates = torch.nonzero(shape.any((1, 2))[:-1])[-_LAST_HOURS:, 0] + 1
+    candidates = torch.nonzero(exposure.any((1, 2))[:-1])[-_LAST_HOURS:, 0] + 1
     candidates = candidates[len(candidates) // 20 :]
     cells = []
     for number, origin in enumerate(candidates[torch.randint(len(candidates), (origins,))].tolist()):
-        # Sizes are as they were known some weeks before. A few are far off from some hour on, as when a station opens
-        # or moves: that is rare in any history, and must be followed all the same.
-        level = levels[max(int(fit.week[origin]) - int(torch.randint(1, 6, ())), 0)]
-        error = torch.randn(len(chosen), 1) * (torch.rand(len(chosen), 1) < 0.04)
-        past = slice(max(origin - RECENT_HOURS, 0), origin)
-        since = origin - 24 * 2 ** (7 * torch.rand(len(chosen), 1))
-        sizes = (level + error * (torch.arange(past.start, origin)[:, None, None] >= since)).exp()
-        size = sizes[-1]
-        record = station_record(counts[past], share_out(counts[past], shape[past] * sizes), slot[past], week_hour[past])
         lead = torch.cat([torch.arange(1, 25), torch.randint(25, LONGEST_LEAD + 1, (6,))])
-        rows = (origin + lead - 1).clamp(max=length - 1)
-        seen = counts[rows] * (origin + lead <= length)[:, None, None]
-        expected = share_out(seen, shape[rows] * size)
+        past, rows = torch.arange(max(origin - RECENT_HOURS, 0), origin), (origin + lead - 1).clamp(max=length - 1)
+        hours = torch.cat([past, rows])
+        size = levels[max(int(fit.week[origin]) - int(torch.randint(1, 6, ())), 0)].exp()  # as known some weeks before
+        seen, expected = _with_upsets(counts[hours], shape[hours] * size, exposure[hours], origin - hours)
+        record = station_record(seen[: len(past)], expected[: len(past)], slot[past], week_hour[past])
+        seen, expected = (values[len(past) :] * (origin + lead <= length)[:, None, None] for values in (seen, expected))
         features = record.features(slot[rows], week_hour[rows], lead.float())
         cells.append([values.transpose(0, 1)[expected.any((0, 2))] for values in (*features, seen, expected)])
         progress((number + 1) / origins)
     return [torch.cat(parts) for parts in zip(*cells, strict=True)]
+
+
+def _with_upsets(counts: Tensor, shape: Tensor, exposure: Tensor, age: Tensor) -> tuple[Tensor, Tensor]:
+    """Counts and expected counts, as if a few stations had lately changed in size, or opened with no pattern known.
+
+    Both are rare in any history, and must be followed all the same.
+    """
+    lot, days_ago = torch.rand(shape.size(1), 1), 2 ** (7 * torch.rand(shape.size(1), 1))
+    since, resized, opened = age[:, None, None] <= 24 * days_ago, lot < _UPSET_SHARE, lot > 1 - _UPSET_SHARE
+    shape = shape * torch.where(resized & since, torch.randn_like(lot).exp(), 1)
+    listed = since | ~opened
+    counts, shape = counts * listed, torch.where(opened, shape.mean(1, keepdim=True), shape)
+    return counts, share_out(counts, shape * exposure * listed)

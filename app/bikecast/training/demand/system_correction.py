@@ -1,4 +1,4 @@
-"""Fits how recent counts correct the system's total, and how wide its interval is, on held-out errors."""
+"""Replays the correction of the system's total on held-out hours, and fits how wide its interval must be."""
 
 from dataclasses import dataclass
 
@@ -58,8 +58,7 @@ class _Replay:
 def fit_system_correction(
     examples: Examples, fit: SystemFit, coverage: Tensor, effort: float, progress: Progress
 ) -> tuple[Drift, Spread]:
-    replay, model = _Replay(examples, fit, coverage), Drift()
-    model.requires_grad_(False)
+    replay, model = _Replay(examples, fit, coverage), Drift(examples.climate.has_temperature)
     ends = replay.ends.flip(0)[:: DRIFT_HOURS // 2][: max(int(26 * effort), 2)]
     windows = [vars(replay.forecasts(model, int(end))).values() for end in ends]
     forecasts = _Forecasts(*map(torch.cat, zip(*windows, strict=True)))
