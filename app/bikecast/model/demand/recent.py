@@ -16,6 +16,7 @@ from bikecast.model.demand.station_correction import StationRecord, fading_weigh
 from bikecast.model.demand.weather import HOURS_BEFORE, padded
 
 RECENT_HOURS = 8 * 168
+_CAP_TIMES, _CAP_TRIPS = 5, 15
 _BALANCE_HOURS, _BALANCE_TRIPS = 250, 200
 
 
@@ -33,9 +34,14 @@ class Recent:
 
 def believable(counts: Tensor, expected: Tensor) -> Tensor:
     """Caps each count at several times what its station has been doing. One far past even that is a typing error."""
-    level = (torch.minimum(counts, expected.add(1).mul_(30)).sum(0) + 5) / (expected.sum(0) + 5)
-    cap = (expected * (5 * level.clamp(min=1))).add_(15)
-    return torch.where(counts > 20 * cap, expected * level, torch.minimum(counts, cap))
+    suspects = torch.nonzero(torch.add(counts, expected, alpha=-_CAP_TIMES).amax(0) > _CAP_TRIPS, as_tuple=True)
+    if not len(suspects[0]):
+        return counts
+    seen, due = counts[:, *suspects], expected[:, *suspects]
+    level = (torch.minimum(seen, 30 * due + 30).sum(0) + 5) / (due.sum(0) + 5)
+    cap, counts = _CAP_TIMES * due * level.clamp(min=1) + _CAP_TRIPS, counts.clone()
+    counts[:, *suspects] = torch.where(seen > 20 * cap, due * level, torch.minimum(seen, cap))
+    return counts
 
 
 def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
