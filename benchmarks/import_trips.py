@@ -5,16 +5,13 @@ python -m benchmarks.import_trips [--quick] [--trips N] [--folder DIR]
 The smaller input is every tenth trip of the larger, so both have the same stations and hours.
 """
 
-import argparse
-import os
 import re
-import subprocess
-import sys
 import tempfile
-import time
 from datetime import datetime
 from multiprocessing import get_context
 from pathlib import Path
+
+from benchmarks.measuring import BIKECAST, measure, parser_for
 
 DAYS = 92
 TRIPS_A_STATION_DAY = 64
@@ -56,21 +53,8 @@ def write_trips(folder, trips):
             pyarrow.csv.write_csv(table[::step], folder / size / f"{month}.csv", options)
 
 
-def measure(*command):
-    """Seconds, CPU seconds, peak resident MB, and the departures that the command printed."""
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[-5:]} failed")
-    departures = re.search(r"([\d,]+) departures", printed)[1]
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, departures
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
+    parser = parser_for(__doc__)
     parser.add_argument("--trips", type=int, default=10_000_000)
     parser.add_argument("--folder", type=Path, help="keeps the trip files for another run")
     options = parser.parse_args()
@@ -83,7 +67,7 @@ def main():
             )
             writer.start()
             writer.join()
-        product = "-c", "from bikecast.cli.main import main; main()", "import", "--timezone", "America/New_York"
+        product = *BIKECAST, "import", "--timezone", "America/New_York"
         print(f"{'':34}{'departures':>12}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'time ratio':>12}")
         for size in ("tenth", "all"):
             runs = {
@@ -91,7 +75,8 @@ def main():
                 "pandas, all columns": measure("-c", PEER, folder / size, "all"),
                 "pandas, only the four it needs": measure("-c", PEER, folder / size, "needed"),
             }
-            for name, (seconds, cpu, megabytes, departures) in runs.items():
+            for name, (seconds, cpu, megabytes, printed) in runs.items():
+                departures = re.search(r"([\d,]+) departures", printed)[1]
                 ratio = seconds / runs["bikecast import"][0]
                 print(f"{name:34}{departures:>12}{seconds:9.1f}{cpu:8.1f}{megabytes:9.0f}{ratio:12.2f}")
 

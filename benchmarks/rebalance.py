@@ -3,7 +3,6 @@
 python -m benchmarks.rebalance [--quick] [--stations N]...
 """
 
-import argparse
 import multiprocessing
 import os
 import sys
@@ -18,12 +17,12 @@ from unittest.mock import patch
 import numpy as np
 import orjson
 
+from benchmarks.measuring import PEER_FOLDER, parser_for
 from bikecast.data.simulation import simulate
 from bikecast.store.store import Store
 from bikecast.training.demand.train import train
 from tests.servers import serving
 
-PEER_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "bench"
 COLUMNS = ("stations", "stock", "moves", "advice ms", "peer ms", "ratio", "same target +-1")
 
 
@@ -82,8 +81,7 @@ def measure(size, folder, repeats):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true")
+    parser = parser_for(__doc__)
     parser.add_argument("--stations", type=int, action="append")
     options = parser.parse_args()
     print("".join(f"{column:>16}" for column in COLUMNS))

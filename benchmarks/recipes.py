@@ -3,26 +3,22 @@
 python -m benchmarks.recipes [--quick]
 """
 
-import argparse
-import subprocess
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import pandas as pd
 import torch
 
+from benchmarks.measuring import BIKECAST, DATA, measure, parser_for
 from bikecast.model.table.request import MAX_ROWS
 from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.recipes.descent import Descent
 from bikecast.training.recipes.examples import examples
 from bikecast.training.recipes.recipe import read_recipe
-from tests.servers import COMMAND
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 HOURS = DATA / "hourly/hour.csv"
 TABLES = dict.fromkeys(("book", "book-classifier", "book-index"), HOURS)
 TABLES |= {"temperature": DATA / "tables/temps.csv", "housing": DATA / "tables/housing.csv"}
@@ -60,10 +56,8 @@ def epoch_times(name, repeats):
 
 
 def train(name, store):
-    began = time.perf_counter()
-    command = [*COMMAND, "train", TABLES[name], "--recipe", name, "--name", name, "--store", store]
-    subprocess.run(command, check=True, capture_output=True)
-    seconds, scores = time.perf_counter() - began, Store(store).manifest(name, "1")["scores"]
+    seconds = measure(*BIKECAST, "train", TABLES[name], "--recipe", name, "--name", name, "--store", store).seconds
+    scores = Store(store).manifest(name, "1")["scores"]
     return {"command_s": round(seconds, 1), "test_error": scores.get("mae", scores.get("error_rate"))}
 
 
@@ -77,8 +71,7 @@ def predict_times(name, store, repeats):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="one recipe, to see that it works")
+    parser = parser_for(__doc__)
     names, repeats = (["book-index"], 1) if parser.parse_args().quick else (list(TABLES), 15)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as store:

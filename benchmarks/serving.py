@@ -3,7 +3,6 @@
 python -m benchmarks.serving [--quick] [--mlserver PATH] [--store DIR] [PART...]
 """
 
-import argparse
 import http.client
 import json
 import os
@@ -20,6 +19,7 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks.measuring import PEER_FOLDER, parser_for
 from benchmarks.routes import city_requests, coming_hours, time_routes
 from bikecast.data.simulation import simulate
 from bikecast.store.store import STARTERS, Store
@@ -27,7 +27,6 @@ from bikecast.training.demand.train import train
 from tests.servers import eventually, free_port, serving
 
 SERVER_CORE, CLIENT_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
-PEER_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "bench"
 PROBES_A_SECOND = 100
 # Each request gets other numbers in place of the first marks, so no cache of answers can help.
 WRK_SCRIPT = """
@@ -201,9 +200,8 @@ def _lines(figures):
 
 def main():
     under_load = {"routes": routes, "mixed": mixed, "soak": soak, "workers": workers}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("parts", nargs="*", default=["start_up", *under_load], help="default: %(default)s")
-    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
     parser.add_argument("--mlserver", type=os.path.abspath, help="the peer's program, for start_up")
     parser.add_argument("--store", type=Path, help="keeps the models between runs")
     arguments = parser.parse_args()
