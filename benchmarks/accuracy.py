@@ -38,9 +38,7 @@ def main():
     for name in sys.argv[1:] or [name for name, case in cases.items() if case.get("live", True)]:
         for condition, replayed in replays(cases[name]):
             scores = Errors(replayed).headline()
-            told = (
-                "loss {wql:.3f}, weekly mean's {weekly_mean_wql:.3f}, gain {gain:.0%}, outside {system_outside_80:.2f}"
-            )
+            told = "loss {wql:.3f}, gain over the weekly mean {gain:.0%}, system outside 80% {system_outside_80:.2f}"
             print(f"{name:<12}{condition:<21}{told.format(**scores)}", flush=True)
 
 

@@ -34,13 +34,13 @@ class Recent:
 
 def believable(counts: Tensor, expected: Tensor) -> Tensor:
     """Caps each count at several times what its station has been doing. One far past even that is a typing error."""
-    suspects = torch.nonzero(torch.add(counts, expected, alpha=-_CAP_TIMES).amax(0) > _CAP_TRIPS, as_tuple=True)
-    if not len(suspects[0]):
+    suspects = torch.add(counts, expected, alpha=-_CAP_TIMES).amax(0) > _CAP_TRIPS
+    if not suspects.any():
         return counts
-    seen, due = counts[:, *suspects], expected[:, *suspects]
+    seen, due = counts[:, suspects], expected[:, suspects]
     level = (torch.minimum(seen, 30 * due + 30).sum(0) + 5) / (due.sum(0) + 5)
     cap, counts = _CAP_TIMES * due * level.clamp(min=1) + _CAP_TRIPS, counts.clone()
-    counts[:, *suspects] = torch.where(seen > 20 * cap, due * level, torch.minimum(seen, cap))
+    counts[:, suspects] = torch.where(seen > 20 * cap, due * level, torch.minimum(seen, cap))
     return counts
 
 
