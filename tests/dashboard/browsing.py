@@ -1,6 +1,5 @@
 """A watched page, and what tests read from it."""
 
-import re
 import time
 
 import orjson
@@ -45,9 +44,10 @@ def press(page, label):
 
 def answer_to(page, route, action):
     """The JSON of the next answer that the page gets from a route."""
-    with page.expect_response(re.compile(f"/{route}\\?")) as response:
+    # Not its response, which also comes for a request that the page then abandons for a newer one.
+    with page.expect_request_finished(lambda request: f"/{route}?" in request.url) as request:
         action()
-    return response.value.json()
+    return request.value.response().json()
 
 
 def shown_number(locator):

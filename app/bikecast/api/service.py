@@ -20,7 +20,7 @@ from bikecast.live.observations import Observations
 from bikecast.settings import Settings
 from bikecast.store.store import Store
 
-CATCH_UP_SECONDS = 0.5
+CATCH_UP_SECONDS = 5  # a worker's first read also loads the database's library
 
 Part = TypeVar("Part")
 
