@@ -17,6 +17,7 @@ _PRIOR_DAMPING = {"heat": 0.3, "cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
 _WIDTHS = 32, 16
 _KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
 _LARGE_MISS = 0.6
+_BATCH = 512
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         return (floor * weights).mean(-1), (miss * weights).mean(-1)
 
     def loss() -> Tensor:
-        rows = usable[torch.randint(len(usable), (192,))]
+        rows = usable[torch.randint(len(usable), (_BATCH,))]
         learned = learned_by(examples.held_out_by[rows])
         steps = knots.diff()
         wander = ((steps - steps.mean()) ** 2).sum() + steps.mean() ** 2
@@ -78,7 +79,8 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
     steps = max(int(1500 * effort), 100)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
     others = [network.first_bias, network.second_bias, network.output_bias, knots, log_dispersion]
-    decay = 0.4 * (8760 / len(usable)) ** 0.5  # a short history needs a firmer hand
+    years = len(usable) / 8760
+    decay = 0.4 / max(years, years**0.5)  # a short history needs a firmer hand
     groups = [{"params": weights, "lr": 0.015, "weight_decay": decay}, {"params": others, "lr": 0.015}]
     watched = usable[torch.randperm(len(usable))[:2000]]
     watched_learned, curve = learned_by(examples.held_out_by[watched]), []
