@@ -1,4 +1,4 @@
-"""Runs the code blocks of the pages on recipes, inspection and the dissection, as a reader would."""
+"""Runs the code blocks of the README and the manual, as a reader would."""
 
 import os
 import re
@@ -47,6 +47,26 @@ def reader(tmp_path_factory):
         shutil.copytree(starter, folder / "model_store" / starter.name)
     with serving(folder / "model_store") as server:
         yield Reader(folder, server)
+
+
+def test_the_readme_shows_the_answer_to_its_request(reader):
+    answer = orjson.loads(reader.shell(blocks("../README.md", "sh")[1]))
+    shown = orjson.loads(*blocks("../README.md", "json"))
+    assert answer.pop("system")["departures"]["mean"] == pytest.approx(shown.pop("system")["departures"]["mean"], 0.001)
+    assert answer == shown
+
+
+def test_the_python_api_forecasts_as_the_model_page_says(reader, monkeypatch):
+    monkeypatch.chdir(reader.folder)
+    exec(*blocks("model.md", "python"), session := {})
+    assert session["forecast"].system_mean.shape == (3, 1)
+
+
+def test_every_link_between_pages_leads_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert len(links) > 50
+    assert [link for link in links if not link.exists()] == []
 
 
 def test_the_recipe_page_trains_and_serves_its_example(reader):
