@@ -10,6 +10,7 @@ import pytest
 from bikecast.data.simulation import simulate
 from bikecast.live.observations import Observations
 from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.request import ForecastRequest
 from bikecast.training.backtest import until
 from bikecast.training.demand.observed import with_observations
 from tests.conftest import END
@@ -75,6 +76,14 @@ def gain(forecast, clean, station=slice(None)):
 def test_busier_days_raise_the_forecast(after, rows, clean):
     assert gain(after({"counts": scaled(rows, 2)}), clean) == pytest.approx(2, rel=0.1)
     assert clean.observed_until == at(NOW)
+
+
+def test_a_model_grows_less_sure_as_it_outlives_its_history(model):
+    ageing = [
+        Forecaster(model).batch(ForecastRequest(start=at(hour)))[0].outlook.ageing[0]
+        for hour in (TRAINED_UNTIL, END + 10**5)
+    ]
+    assert ageing == [1, 1.75]
 
 
 def test_a_busier_station_raises_its_own_forecast_alone(after, rows, clean):

@@ -54,7 +54,7 @@ class Batch:
         unknown = torch.from_numpy(self.unknown.astype(np.float32))
         dispersion = model.network.spread(outlook.spread_by_hour, log_total[..., 0], run.damped, unknown)
         total = log_total.exp()[:, :, None]
-        dispersion = (dispersion + outlook.staleness)[..., None, None].expand_as(total)
+        dispersion = torch.addcmul(outlook.staleness, dispersion, outlook.ageing)[..., None, None].expand_as(total)
         if not model.stations:
             return Rates(total, dispersion)
         # Stations' corrections only move trips between them: the total has its own, and a better one.

@@ -37,6 +37,7 @@ class Outlook:
     """hours x flows."""
     drift_by_weather: Tensor
     spread_by_hour: Tensor
+    ageing: Tensor
     staleness: Tensor
     statuses: list[str]
     presence: Tensor
@@ -51,7 +52,7 @@ def outlook(
     model: DemandModel, roster: Roster, recent: Recent | None, until: int | None, first: int, count: int, before: Floats
 ) -> Outlook:
     """`until` is the end of the latest counts, and `before` the weather of the HOURS_BEFORE hours up to `first`."""
-    hours, clock = model.calendar(first, count), model.system.clock
+    hours, clock, spans = model.calendar(first, count), model.system.clock, model.facts.spans
     ahead = torch.arange(count) + 1.0 + (first - until if until is not None else 0)
     lead = ahead if recent else torch.full((count,), float(spread.LONGEST_LEAD))
     features = torch.from_numpy(drift.calendar_features(hours))
@@ -83,6 +84,7 @@ def outlook(
         drift_by_hour=(features * by_calendar).sum(-1, keepdim=True) + (recent.balance if recent else 0),
         drift_by_weather=by_weather,
         spread_by_hour=spread.hour_features(lead, unrest, off, festive),
+        ageing=spread.ageing(torch.arange(count) + first - int(spans[-1, 1]), int(np.diff(spans).sum())),
         staleness=spread.staleness(ahead),
         statuses=np.where(quiet, "quiet", np.where(new, "new", "active")).tolist(),
         presence=torch.where(torch.from_numpy(quiet), _QUIET_FACTOR, 1.0)[:, None],

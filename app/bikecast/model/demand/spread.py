@@ -23,6 +23,11 @@ def staleness(lead: Tensor) -> Tensor:
     return _YEARLY_VARIANCE * ((lead - LONGEST_LEAD) / 8760).clamp(0, 2)
 
 
+def ageing(hours_since_training: Tensor, hours_trained_on: int) -> Tensor:
+    """What to multiply the dispersion by. Errors within a short history understate those of the seasons after it."""
+    return 1 + 0.25 * (hours_since_training / hours_trained_on).clamp(0, 3)
+
+
 class Spread(nn.Module):
     usual_log_total: Tensor
     unknown_weather: Tensor
