@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bikecast.cli.options import DateOrderOption, HoursOption, StoreOption, open_observations, open_store, parse_hour
+from bikecast.cli.options import (
+    DateOrderOption,
+    HoursOption,
+    StoreOption,
+    WeatherZoneOption,
+    open_observations,
+    open_store,
+    parse_hour,
+)
 from bikecast.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -19,9 +27,7 @@ def forecast(
     start: Annotated[str | None, typer.Option(metavar="TIME", help="The first hour. Default: the current one.")] = None,
     hours: HoursOption = 24,
     weather: Annotated[Path | None, typer.Option(metavar="FILE", help="Any weather file that import reads.")] = None,
-    weather_timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The zone of weather times that name none.")
-    ] = None,
+    weather_timezone: WeatherZoneOption = None,
     date_order: DateOrderOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv, .parquet or .json file. Default: CSV, printed.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bikecast.cli.options import DateOrderOption
+from bikecast.cli.options import DateOrderOption, WeatherZoneOption
 from bikecast.cli.progress import progress_bar
 
 
@@ -19,9 +19,7 @@ def import_(
     weather: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Open-Meteo, Meteostat, or a table. Repeatable.")
     ] = None,
-    weather_timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The zone of weather times that name none.")
-    ] = None,
+    weather_timezone: WeatherZoneOption = None,
     stations: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="GBFS station_information, or a table. Repeatable.")
     ] = None,

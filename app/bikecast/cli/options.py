@@ -23,6 +23,9 @@ SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same se
 DateOrderOption = Annotated[
     Literal["dmy", "mdy"] | None, typer.Option(help="For dates such as 01/02/2024, if no file shows the order.")
 ]
+WeatherZoneOption = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="The zone of weather times that name none.")
+]
 HoursOption = Annotated[int, typer.Option(min=1, max=336, help="How many hours a forecast covers.")]
 
 

@@ -12,11 +12,11 @@ _FEWEST_TRIPS = 200
 
 def fit_observance(hours: Calendar, trips: Floats, counted: Floats) -> Observance:
     """`hours` takes every holiday off. `trips` and `counted` (the exposure) are the system's, for each hour."""
-    days, row = np.unique(hours.day, return_inverse=True)
-    profiles, covered, off = np.zeros((len(days), 24)), np.zeros((len(days), 24)), np.zeros(len(days), bool)
+    days, first_hour, row = np.unique(hours.day, return_index=True, return_inverse=True)
+    profiles, covered = np.zeros((2, len(days), 24))
     np.add.at(profiles, (row, hours.hour), trips)
-    covered[row, hours.hour], off[row] = counted, hours.off
-    weekend, whole = (days + 3) % 7 >= 5, (covered[:, 6:22] > 0).all(axis=1)
+    covered[row, hours.hour] = counted
+    off, weekend, whole = hours.off[first_hour], hours.weekday[first_hour] >= 5, (covered[:, 6:22] > 0).all(axis=1)
     seen = {}
     for holiday in np.flatnonzero(off & ~weekend & whole & (profiles.sum(axis=1) >= _FEWEST_TRIPS)):
         near = whole & (np.abs(days - days[holiday]) <= _DAYS_AROUND)
