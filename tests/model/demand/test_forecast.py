@@ -48,6 +48,12 @@ def test_a_model_that_has_seen_only_spring_expects_fewer_riders_in_great_heat(fo
     assert cold < mild > hot
 
 
+def test_two_weather_rows_for_one_hour_are_merged_and_the_later_value_wins(forecaster):
+    rows = steady_weather(END, temperature_c=30, precipitation_mm=2) + steady_weather(END, temperature_c=12)
+    merged = steady_weather(END, temperature_c=12, precipitation_mm=2)
+    assert ask(forecaster, END, weather=rows).mean == pytest.approx(ask(forecaster, END, weather=merged).mean)
+
+
 def test_weather_that_is_left_out_is_named_and_widens_the_interval(forecaster):
     mild = {"temperature_c": 20, "humidity_pct": 60, "wind_kmh": 10}
     whole, part, none = (

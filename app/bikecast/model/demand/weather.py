@@ -73,8 +73,9 @@ def padded(weather: Floats, before: int = HOURS_BEFORE, unknown: int = 0) -> Flo
 def place(weather: Floats, table: Floats, offsets: NDArray[np.int64]) -> None:
     """Writes the known values of `table` (batch x rows x columns) over `weather`, each row at its offset."""
     inside = (offsets >= 0) & (offsets < weather.shape[1])
-    given, offsets = table[:, inside], offsets[inside]
-    weather[:, offsets] = np.where(np.isnan(given), weather[:, offsets], given)
+    known = ~np.isnan(table) & inside[:, None]
+    request, row, column = known.nonzero()
+    weather[request, offsets[row], column] = table[known]  # of two values for one hour, the later stays
 
 
 def channel_values(weather: Floats) -> Floats:
