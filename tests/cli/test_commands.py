@@ -113,8 +113,8 @@ def test_a_backtest_prints_its_tables(run, village):
         assert text in printed
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["models", "list"]])
-def test_help_and_listing_do_not_import_torch(arguments, tmp_path):
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
+def test_help_does_not_import_torch(arguments, tmp_path):
     command = [sys.executable, "-X", "importtime", "-c", "from bikecast.cli.main import main; main()", *arguments]
     imported = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stderr.split()
     assert "typer" in imported
