@@ -2,6 +2,7 @@ import os
 from datetime import datetime
 
 import pytest
+import torch
 from filelock import FileLock
 
 from bikecast.data.simulation import SYSTEM, simulate
@@ -9,6 +10,8 @@ from bikecast.store.store import Store
 from bikecast.training.demand.train import train
 
 END = SYSTEM.clock.hour(datetime(2025, 6, 2))
+
+torch.set_num_threads(1)  # as in a server, whose sums would otherwise differ from the tests' in the last digit
 
 
 @pytest.fixture(scope="session")
