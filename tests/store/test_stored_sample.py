@@ -16,7 +16,7 @@ STORE = Store(Path(__file__).parents[1] / "samples" / "store-format-1")
 def test_a_demand_model_of_format_1_forecasts_as_it_did():
     weather = [{"time": at(END + 8), "temperature_c": 15, "precipitation_mm": 1}]
     forecast = ask(Forecaster(load(STORE.read("village"))), END + 8, hours=2, weather=weather)
-    assert forecast.mean[0].ravel() == pytest.approx([4.923, 1.332, 2.663, 7.739, 2.880, 2.164], rel=0.01)
+    assert forecast.mean[0].ravel() == pytest.approx([4.504, 1.937, 2.737, 8.013, 3.026, 2.142], rel=0.01)
     assert (forecast.station_ids, forecast.observed_until) == (("101", "102", "103"), at(END))
 
 

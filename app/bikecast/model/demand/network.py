@@ -67,6 +67,8 @@ class Members(nn.Module):
 class DemandNetwork(nn.Module):
     """`system` gives the log of all trips in an hour, and `stations` the log of each station's share of them."""
 
+    net_weights: Tensor
+
     def __init__(
         self,
         system: Members,
@@ -74,10 +76,12 @@ class DemandNetwork(nn.Module):
         drift: Drift,
         spread: Spread,
         station_correction: StationCorrection | None,
+        net_weights: Tensor,
     ) -> None:
         super().__init__()
         self.system, self.stations = system, stations
         self.drift, self.spread, self.station_correction = drift, spread, station_correction
+        self.register_buffer("net_weights", net_weights)
 
     def forward(
         self, calendar: Tensor, weather: Tensor, scales: list[Tensor] | None = None

@@ -71,6 +71,9 @@ def outlook(
         for rows in torch.arange(count).split(max(_CELLS_AT_ONCE // (cells[1] * cells[2]), 1)):
             inputs = recent.record.features(slot[rows], week_hour[rows], lead[rows])
             factors[rows], dispersion[rows] = map(torch.exp, model.network.station_correction(*inputs))
+    net_flow = None
+    if recent and recent.net_record:
+        net_flow = recent.net_record.ahead(model.network.net_weights, slot, week_hour, lead)
     quiet = recent.quiet if recent else roster.quiet_since < first - SILENT_HOURS
     new = roster.opened > max((until or first) - NEW_HOURS, roster.opened.min() + 24)
     return Outlook(
@@ -90,5 +93,5 @@ def outlook(
         presence=torch.where(torch.from_numpy(quiet), _QUIET_FACTOR, 1.0)[:, None],
         factors=factors,
         dispersion=dispersion,
-        net_flow=recent.net_flow.at(slot) if recent and recent.net_flow else None,
+        net_flow=net_flow,
     )

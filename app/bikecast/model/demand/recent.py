@@ -9,7 +9,7 @@ from torch import Tensor
 from bikecast.data.history import History
 from bikecast.model.demand import drift, outages
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.net_flow import NetFlow
+from bikecast.model.demand.net_flow import NetRecord
 from bikecast.model.demand.outages import Mask, both_flows
 from bikecast.model.demand.roster import Roster
 from bikecast.model.demand.station_correction import StationRecord, fading_weights, share_out, slots, station_record
@@ -28,7 +28,7 @@ class Recent:
     balance: Tensor
     """For each flow, the log of how far it ran above the other. Stock targets rest on their difference."""
     record: StationRecord | None
-    net_flow: NetFlow | None
+    net_record: NetRecord | None
     quiet: Mask
 
 
@@ -57,7 +57,7 @@ def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
 
     trips, due = both_flows(counts.numpy()), both_flows(expected.numpy())
     telling = ~outages.shut_hours(trips.sum(axis=1), due.sum(axis=1))[:, None]
-    quiet, record, net_flow = np.zeros(len(roster.columns), bool), None, None
+    quiet, record, net_record = np.zeros(len(roster.columns), bool), None, None
     if model.stations:
         silent = outages.silent_hours(trips, both_flows(share_out(counts, expected).numpy()) * telling)
         gone = roster.quiet_since < window.end_hour - outages.SILENT_HOURS
@@ -70,14 +70,14 @@ def summarise(model: DemandModel, roster: Roster, history: History) -> Recent:
     if model.stations:
         slot, week_hour = slots(hours)
         record = station_record(counts, share_out(counts, expected), slot, week_hour)
-        net_flow = NetFlow.of(counts, exposure, slot) if len(model.flows) > 1 else None
+        net_record = NetRecord.of(counts, exposure, slot, week_hour) if len(model.flows) > 1 else None
 
     last = slice(-drift.DRIFT_HOURS, None)
     by_weather = drift.weather_features(run.damped[0], weather[0], model.climate.has_temperature)
     features = torch.cat([torch.from_numpy(drift.calendar_features(hours)), by_weather], -1)
     total, total_due = counts[last].sum((1, 2)), expected[last].sum((1, 2))
     coefficients, unrest = model.network.drift(features[last], drift.surprise(total, total_due), total_due)
-    return Recent(window.end_hour, coefficients, unrest, _balance(counts, expected), record, net_flow, quiet)
+    return Recent(window.end_hour, coefficients, unrest, _balance(counts, expected), record, net_record, quiet)
 
 
 def _balance(counts: Tensor, expected: Tensor) -> Tensor:

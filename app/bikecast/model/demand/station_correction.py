@@ -23,6 +23,7 @@ class StationRecord:
     """Log ratios of observed to expected. Arrays end in stations x flows x features."""
 
     overall: Tensor
+    gained: Tensor
     context: Tensor
     by_slot: Tensor
     """One row for each of `slots`: three ratios, and last how busy the slot is."""
@@ -31,7 +32,13 @@ class StationRecord:
     def features(self, slot: Tensor, week_hour: Tensor, lead: Tensor) -> tuple[Tensor, Tensor]:
         """The ratios and their context, as hours x stations x flows x features."""
         by_slot, cells = self.by_slot[slot], (len(slot), *self.overall.shape[:2], -1)
-        ratios = [self.overall.expand(cells), by_slot[..., :-1], self.by_week_hour[week_hour]]
+        still_there = torch.exp(-(lead / 24 - 1).clamp(0, 20))[:, None, None, None]  # a bike can leave only once
+        ratios = [
+            self.overall.expand(cells),
+            self.gained * still_there,
+            by_slot[..., :-1],
+            self.by_week_hour[week_hour],
+        ]
         context = [self.context.expand(cells), by_slot[..., -1:], lead_features(lead)[:, None, None].expand(cells)]
         return torch.cat(ratios, -1), torch.cat(context, -1)
 
@@ -74,7 +81,8 @@ def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Te
     # A station holds only so many bikes, so what it has gained it tends to lose.
     gained = torch.tanh((seen[1:] - seen[1:].flip(-1)) / (seen[1:].sum(-1, keepdim=True) + _PRIOR_TRIPS).sqrt())
     trips_a_day = (due[1] * level).sum(-1, keepdim=True) / 7
-    overall = torch.stack([level.log(), *recent, *recent.flip(-1), imbalance, *gained / (trips_a_day + 1).sqrt()], -1)
+    overall = torch.stack([level.log(), *recent, *recent.flip(-1), imbalance], -1)
+    gained = (gained / (trips_a_day + 1).sqrt()).movedim(0, -1)
 
     usual = expected * level
     variance = usual + 0.5
@@ -96,7 +104,7 @@ def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Te
     ]
     week_seen, week_due = (binned(values, week_hour, 168, fading[0]) for values in (counts, expected))
     by_week_hour = ratio(week_seen, week_due, 6.0)
-    return StationRecord(overall, torch.stack(context, -1), torch.stack(by_slot, -1), by_week_hour[..., None])
+    return StationRecord(overall, gained, torch.stack(context, -1), torch.stack(by_slot, -1), by_week_hour[..., None])
 
 
 def _near_slots() -> Tensor:

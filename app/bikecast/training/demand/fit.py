@@ -19,7 +19,9 @@ from bikecast.model.demand.weather import CHANNELS, HOURS_BEFORE, padded
 from bikecast.model.scaling import SCALING_FILE
 from bikecast.training.demand.descent import Progress, part_of
 from bikecast.training.demand.examples import MEMBERS, Examples, examples
+from bikecast.training.demand.net_flow import fit_net_weights
 from bikecast.training.demand.station_correction import fit_station_correction
+from bikecast.training.demand.station_days import station_days
 from bikecast.training.demand.stations import fit_stations
 from bikecast.training.demand.system import fit_system
 from bikecast.training.demand.system_correction import fit_system_correction
@@ -55,16 +57,18 @@ def _fit(data: DataSet, effort: float, progress: Progress, keep_counts: bool) ->
     if rows is None or not rows.counts.sum((0, 1)).all():
         raise InvalidInputError("the counts hold no trips to learn from")
     stations = station_correction = None
-    coverage, begun = rows.exposure[:, 0], 0.0
+    coverage, begun, net_weights = rows.exposure[:, 0], 0.0, torch.empty(0)
     if data.stations:
         shares = fit_stations(rows, data.stations, effort, part_of(progress, 0, 0.35))
-        station_correction = fit_station_correction(rows, shares, effort, part_of(progress, 0.35, 0.55))
+        days = station_days(rows, shares, effort, part_of(progress, 0.35, 0.45))
+        station_correction = fit_station_correction(days, effort, part_of(progress, 0.45, 0.55))
+        net_weights = fit_net_weights(days, station_correction)
         stations, coverage, begun = shares.network, shares.coverage, 0.55
     rest = part_of(progress, begun, 1)
     system = fit_system(rows, coverage, effort, part_of(rest, 0, 0.75))
     drift, spread = fit_system_correction(rows, system, coverage, effort, part_of(rest, 0.75, 1))
     spread.unknown_weather.copy_(_cost_of_unknown_weather(data, rows, system.network))
-    network = DemandNetwork(system.network, stations, drift, spread, station_correction)
+    network = DemandNetwork(system.network, stations, drift, spread, station_correction, net_weights)
 
     counted = (~np.isnan(history.counts)).any(axis=(1, 2))
     spans = np.flatnonzero(np.diff(counted, prepend=False, append=False)).reshape(-1, 2) + history.first_hour
