@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bikecast.data.history import Floats
 from bikecast.model.demand.calendar import Calendar, waves
+from bikecast.model.demand.fading import faded
 
 DRIFT_HOURS = 5 * 168
 FADING_HOURS = (2.5, 12.0, 72.0, 500.0, 1e7)
@@ -82,8 +83,8 @@ class Drift(nn.Module):
         causes = [torch.ones_like(jump), 1 / (expected + 1e-4), features[:, -2] ** 2, jump**2]
         covariance = torch.diag(self.noise @ torch.stack(causes))
         for speed in range(self.variances.size(0)):
-            # Capped so that nothing is subnormal, which is slow. Row i holds the lags i, i - 1, ..., 0, 1, ...
-            fade = torch.exp(-(hours / self.fading[speed]).clamp(max=20.0))
+            # Row i holds the lags i, i - 1, ..., 0, 1, ...
+            fade = faded(hours / self.fading[speed])
             by_lag = torch.cat([fade.flip(0), fade[1:]]).unfold(0, hours.size(0), 1).flip(0)
             covariance = torch.addcmul(covariance, (features * self.variances[speed]) @ features.T, by_lag)
         factor = torch.linalg.cholesky(covariance)
@@ -100,5 +101,5 @@ class Drift(nn.Module):
         factor, news = self.whiten(features, surprises, expected)
         weights = torch.linalg.solve_triangular(factor.T, news[:, None], upper=True)[:, 0]
         age = torch.arange(features.size(0)).flip(0)
-        faded = torch.exp(-(age / self.fading[:, None]).clamp(max=20.0)) * weights
-        return self.variances * (faded @ features), self.unrest(news, expected)[-1]
+        lasting = faded(age / self.fading[:, None]) * weights
+        return self.variances * (lasting @ features), self.unrest(news, expected)[-1]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from bikecast.model.demand.station_correction import SLOTS, binned, fading_weights
+from bikecast.model.demand.fading import binned, faded, fading_weights
+from bikecast.model.demand.station_correction import SLOTS
 
 _USUAL_HOURS, _SAME_HOUR_DAYS, _SAME_WEEK_HOUR_WEEKS = 500.0, 1.5, 6.0
 # These days pass with the system's trips, not with the clock: a bike left at night is still there in the morning.
@@ -61,7 +62,7 @@ class NetRecord:
         hour, profile = slot % 24, system_trips.view(2, 24).sum(0) + 1e-3
         profile /= profile.sum()
         days_ago = profile[hour].flip(0).cumsum(0).flip(0) - profile[hour] / 2
-        surplus = gained.T @ torch.exp(-(days_ago[:, None] / torch.tensor(_SURPLUS_DAYS)).clamp(max=20))
+        surplus = gained.T @ faded(days_ago[:, None] / torch.tensor(_SURPLUS_DAYS))
         # Far past what chance gives, a surplus is a crowd that left by other means, or bikes that a van will take.
         most = 2 * ((rates.sum((0, 2))[:, None] / 2 + 4) * torch.tensor(_SURPLUS_DAYS).clamp(min=1)).sqrt()
         return cls(
@@ -76,8 +77,8 @@ class NetRecord:
         """hours x stations x terms, in bikes. A lead of 1 is the hour after the last count."""
         days, hour = (lead.long() - 1) // 24, (lead.long() - 1) % 24
         passed = days[:, None] + self.day_passed[torch.stack([hour, hour + 1], -1)]
-        released = -torch.exp(-(passed[:, None] / torch.tensor(_RELEASE_DAYS)[:, None]).clamp(max=20)).diff()[..., 0]
-        repeated = self.surplus_by_hour[week_hour % 24] * torch.exp(-(days[:, None] / _SAME_HOUR_DAYS).clamp(max=20))
+        released = -faded(passed[:, None] / torch.tensor(_RELEASE_DAYS)[:, None]).diff()[..., 0]
+        repeated = self.surplus_by_hour[week_hour % 24] * faded(days[:, None] / _SAME_HOUR_DAYS)
         by_surplus = (self.surplus[..., None] * released[:, None, None]).flatten(2)
         return torch.cat([by_surplus, repeated[..., None], self.surplus_by_week_hour[week_hour, :, None]], -1)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bikecast.data.history import Floats
 from bikecast.model.demand import drift, spread
+from bikecast.model.demand.fading import faded
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.net_flow import NetFlow
 from bikecast.model.demand.outages import SILENT_HOURS
@@ -58,7 +59,7 @@ def outlook(
     features = torch.from_numpy(drift.calendar_features(hours))
     coefficients = torch.zeros(count, features.size(1) + drift.WEATHER_FEATURES)
     if recent:
-        coefficients = torch.exp(-(lead[:, None] / model.network.drift.fading).clamp(max=20)) @ recent.coefficients
+        coefficients = faded(lead[:, None] / model.network.drift.fading) @ recent.coefficients
     by_calendar, by_weather = coefficients.split([features.size(1), drift.WEATHER_FEATURES], -1)
     by_weather[:, 0].clamp_(min=-_MOST_RAIN_RELIEF)
     unrest = (recent.unrest if recent else torch.zeros(())).expand(count)

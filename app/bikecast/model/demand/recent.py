@@ -8,11 +8,12 @@ from torch import Tensor
 
 from bikecast.data.history import History
 from bikecast.model.demand import drift, outages
+from bikecast.model.demand.fading import fading_weights
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.net_flow import NetRecord
 from bikecast.model.demand.outages import Mask, both_flows
 from bikecast.model.demand.roster import Roster
-from bikecast.model.demand.station_correction import StationRecord, fading_weights, share_out, slots, station_record
+from bikecast.model.demand.station_correction import StationRecord, share_out, slots, station_record
 from bikecast.model.demand.weather import HOURS_BEFORE, padded
 
 RECENT_HOURS = 8 * 168

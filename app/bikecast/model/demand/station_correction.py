@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from bikecast.model.demand.calendar import Calendar
+from bikecast.model.demand.fading import binned, faded, fading_weights
 from bikecast.model.demand.spread import lead_features
 
 _LEVEL_HOURS = (600.0, 168.0, 48.0, 12.0, 3.0)
@@ -32,7 +33,7 @@ class StationRecord:
     def features(self, slot: Tensor, week_hour: Tensor, lead: Tensor) -> tuple[Tensor, Tensor]:
         """The ratios and their context, as hours x stations x flows x features."""
         by_slot, cells = self.by_slot[slot], (len(slot), *self.overall.shape[:2], -1)
-        still_there = torch.exp(-(lead / 24 - 1).clamp(0, 20))[:, None, None, None]  # a bike can leave only once
+        still_there = faded(lead / 24 - 1)[:, None, None, None]  # a bike can leave only once
         ratios = [
             self.overall.expand(cells),
             self.gained * still_there,
@@ -51,18 +52,6 @@ def slots(hours: Calendar) -> tuple[Tensor, Tensor]:
 def share_out(counts: Tensor, expected: Tensor) -> Tensor:
     """`expected` (hours x stations x flows), scaled to the trips that each hour really had."""
     return expected * (counts.sum(1, keepdim=True) / expected.sum(1, keepdim=True).clamp(min=1e-9))
-
-
-def fading_weights(hours: int, lasting: tuple[float, ...]) -> Tensor:
-    """`lasting` x hours, 1 at the last hour. Floored so that nothing is subnormal, which is slow."""
-    return torch.exp(-(torch.arange(hours).flip(0) / torch.tensor(lasting)[:, None]).clamp(max=20.0))
-
-
-def binned(values: Tensor, bins: Tensor, size: int, weights: Tensor) -> Tensor:
-    """The weighted sum of the hours in each of `size` bins."""
-    places = torch.stack([bins, torch.arange(len(bins))])
-    table = torch.sparse_coo_tensor(places, weights, (size, len(bins)), check_invariants=False)
-    return (table @ values.flatten(1)).reshape(size, *values.shape[1:])
 
 
 def station_record(counts: Tensor, expected: Tensor, slot: Tensor, week_hour: Tensor) -> StationRecord:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bikecast.data.system import Station
+from bikecast.model.demand.fading import faded
 from bikecast.model.demand.neighbours import neighbour_weights
 from bikecast.model.demand.network import Members
 from bikecast.training.demand.descent import Progress, descend
@@ -110,7 +111,7 @@ def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
         scaled = due * seen.sum(1, keepdim=True) / (due * overall).sum(1, keepdim=True).clamp(min=1e-9)
         overall = (seen.sum(0) + 0.5) / (scaled.sum(0) + 0.5)
     age = torch.arange(weeks)[:, None] - torch.arange(weeks)
-    fading = torch.exp(-(age / 4).clamp(0, 20)) * (age >= 0)
+    fading = faded(age / 4) * (age >= 0)
     lately = (torch.tensordot(fading, seen, 1) + 20) / (torch.tensordot(fading, scaled * overall, 1) + 20)
     return torch.log(overall * lately)
 
