@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
+from bikecast.model.demand.doubts import DoubtedHour
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Forecast:
     @property
     def station_ids(self) -> Sequence[str]:
         return self.frame.station_ids
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return self.frame.statuses
+
+    @property
+    def doubted_hours(self) -> list[DoubtedHour]:
+        return []
 
     @property
     def mean(self) -> Floats:

@@ -18,6 +18,7 @@ from bikecast.data.weather import WeatherRow
 from bikecast.errors import BikecastError
 from bikecast.model import torchscript
 from bikecast.model.demand.batch import Batch, add_provided
+from bikecast.model.demand.doubts import Doubt
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.outages import Mask
@@ -111,6 +112,10 @@ class Forecaster:
     def counts(self, first: int, end: int) -> History:
         """What the version holds of these hours, with what was observed written over it."""
         return self._history(self.roster(), first, end)
+
+    def doubted_hours(self, before: int | None = None) -> tuple[Doubt, ...]:
+        """The hours that a forecast from `before` (by default, after the latest counts) leaves out."""
+        return ()
 
     def _history(self, roster: Roster, first: int, end: int) -> History:
         history = History.unknown(first, end - first, roster.columns)

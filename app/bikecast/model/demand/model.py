@@ -1,6 +1,6 @@
 """A loaded version of a demand model: its TorchScript, and how to make the inputs that it reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bikecast.data.history import FLOWS, Floats
-from bikecast.data.weather import WEATHER_COLUMNS
+from bikecast.data.weather import WEATHER_COLUMNS, WeatherRow
 from bikecast.model import torchscript
 from bikecast.model.demand.calendar import Calendar, calendar
 from bikecast.model.demand.stored import Facts
 from bikecast.model.demand.weather import CHANNELS
+from bikecast.model.demand.weather_units import check_units
 from bikecast.model.scaling import SCALING_FILE, Scaling
 
 
@@ -43,6 +44,10 @@ class DemandModel:
         """The weather fields that move this model's forecast."""
         used = {column for channel in self.climate.channels for column in CHANNELS[channel]}
         return tuple(column for column in WEATHER_COLUMNS if column in used)
+
+    def check_weather(self, rows: Sequence[WeatherRow]) -> None:
+        """Raises InvalidInputError if observed weather is in a wrong unit."""
+        check_units(rows, self.facts)
 
     def calendar(self, first_hour: int, hours: int) -> Calendar:
         return calendar(self.system, first_hour, hours, self.facts.observance)

@@ -22,7 +22,7 @@ Quantile = Annotated[float, Field(ge=0.001, le=0.999, strict=True)]
 class Closure(BaseModel):
     """A shutdown that is known ahead. It may begin and end at any minute."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
 
     from_: datetime = Field(alias="from")
     until: datetime

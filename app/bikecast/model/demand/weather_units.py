@@ -1,0 +1,15 @@
+"""Notices observed weather that was sent in a wrong unit."""
+
+from collections.abc import Sequence
+
+from bikecast.data.weather import WeatherRow
+from bikecast.errors import InvalidInputError
+from bikecast.model.demand.stored import Facts
+
+
+def check_units(rows: Sequence[WeatherRow], facts: Facts) -> None:
+    """Raises InvalidInputError, naming the first value that cannot be right."""
+    for position, row in enumerate(rows):
+        if 0 < (humidity := row.get("humidity_pct") or 0) < 1:
+            message = f"{humidity:g} looks like a fraction; send the humidity in percent"
+            raise InvalidInputError(message, f"weather.{position}.humidity_pct")
