@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.data.importing import Importer
+from tests.data.importer import Importer
 
 
 @pytest.fixture

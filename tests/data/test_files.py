@@ -6,9 +6,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from bikecast.data.tables import files
 from bikecast.errors import InvalidInputError, TooLargeError
-from tests.data.importing import HEADERS, rides, table
+from bikecast.importing.tables import files
+from tests.data.importer import HEADERS, rides, table
 
 ROWS = [(*row, 40.75, -74.5) for row in rides("2024-05-13", 2, ("094", "Café Töölö"), ("5379.10", "Elm St, North"))]
 TITLES = [*HEADERS, "start_lat", "start_lng"]

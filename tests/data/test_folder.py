@@ -12,7 +12,7 @@ from bikecast.data.folder import read_data_set, write_data_set
 from bikecast.data.simulation import SYSTEM, simulate
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
-from tests.data.importing import NEW_YORK, rides, table
+from tests.data.importer import NEW_YORK, rides, table
 from tests.faults.killing import killed_at
 from tests.faults.test_full_disk import disk  # noqa: F401
 from tests.servers import COMMAND

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bikecast.clock import Clock
-from bikecast.data.tables.hourly import running_hours
-from bikecast.data.tables.times import read_times
-from tests.data.importing import Importer, table
+from bikecast.data.local_times import running_hours
+from bikecast.importing.tables.times import read_times
+from tests.data.importer import Importer, table
 
 CHANGES = {
     "America/New_York": ["2024-03-10T07:00Z", "2024-11-03T06:00Z"],

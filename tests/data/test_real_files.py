@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from bikecast.clock import Clock
-from bikecast.data.folder import read_data_set
-from bikecast.data.station_files import read_station_file
-from bikecast.data.tables.files import Files
-from bikecast.data.weather_files import read_weather
 from bikecast.errors import InvalidInputError
-from tests.data.importing import NEW_YORK
+from bikecast.importing import read_data
+from bikecast.importing.station_files import read_station_file
+from bikecast.importing.tables.files import Files
+from bikecast.importing.weather_files import read_weather
+from tests.data.importer import NEW_YORK
 
 # Positions of start, end and the two stations; where times lack seconds, also of the duration, with its unit.
 LAYOUTS = {
@@ -114,8 +114,8 @@ def test_pittsburgh(real, importer):
 
 
 def test_uci(real, importer):
-    published, saved = (read_data_set(real / "hourly" / name) for name in ("hour.csv", "hour-saved-by-excel.csv"))
-    imported = read_data_set(importer(real / "hourly" / "hour-saved-by-excel.csv").folder)
+    published, saved = (read_data(real / "hourly" / name) for name in ("hour.csv", "hour-saved-by-excel.csv"))
+    imported = read_data(importer(real / "hourly" / "hour-saved-by-excel.csv").folder)
     history = published.history
     assert (np.nansum(history.counts, dtype=float), np.isfinite(history.counts).sum()) == (3_292_679, 17_379)
     assert np.nanmean(history.weather[: 31 * 24, 0]) == pytest.approx(1.3, abs=0.5)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bikecast.errors import InvalidInputError
-from tests.data.importing import HEADERS, rides, table
+from tests.data.importer import HEADERS, rides, table
 
 HUB = ("100", "Hub")
 

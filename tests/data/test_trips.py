@@ -3,9 +3,9 @@ from datetime import datetime, timedelta
 import pandas as pd
 import pytest
 
-from bikecast.data.tables import delimited
 from bikecast.errors import InvalidInputError
-from tests.data.importing import HEADERS, rides, table
+from bikecast.importing.tables import delimited
+from tests.data.importer import HEADERS, rides, table
 
 A, B, C = ("1", "Alder St"), ("2", "Birch St"), ("3", "Cedar St")
 

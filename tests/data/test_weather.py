@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from bikecast.clock import Clock
-from bikecast.data.weather_files import read_weather
 from bikecast.errors import InvalidInputError
-from tests.data.importing import NEW_YORK, rides, table
+from bikecast.importing.weather_files import read_weather
+from tests.data.importer import NEW_YORK, rides, table
 
 CLOCK = Clock(NEW_YORK)
 ABOVE = "latitude,longitude,utc_offset_seconds,timezone\n40.7,-74.0,-18000,America/New_York\n\n"

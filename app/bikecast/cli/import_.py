@@ -33,7 +33,7 @@ def import_(
     whole_system: Annotated[bool, typer.Option("--whole-system", help="Count trips without their stations.")] = False,
 ) -> None:
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
-    from bikecast.data.importing import Options, import_files
+    from bikecast.importing import Options, import_files
 
     options = Options(
         timezone=timezone,

@@ -13,18 +13,13 @@ import tomli_w
 from pydantic import ValidationError
 
 from bikecast.clock import Clock
-from bikecast.data import uci
-from bikecast.data.count_tables import CountReader, count_columns
+from bikecast.data.arrays import Integers
+from bikecast.data.folder_tables import read_counts, read_stations, read_weather
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, Floats
-from bikecast.data.station_files import enriched, match_stations, read_station_table, station_columns
+from bikecast.data.hourly_weather import Weather
 from bikecast.data.system import Station, System
-from bikecast.data.tables.cells import Cells, Integers, decoded
-from bikecast.data.tables.files import Files
-from bikecast.data.tables.table import Table
-from bikecast.data.tables.times import settle_date_orders
+from bikecast.data.text import decoded
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS
-from bikecast.data.weather_columns import WeatherColumns
-from bikecast.data.weather_files import Weather, read_weather_table
 from bikecast.errors import InvalidInputError
 from bikecast.files import staged_folder
 
@@ -35,34 +30,17 @@ _WRITTEN_FILES = {SETTINGS_FILE, RATES_FILE, "counts.parquet", "weather.parquet"
 _ROWS_A_GROUP = 1_000_000
 
 
-def read_data_set(path: Path) -> DataSet:
-    """From a data set folder, or from the UCI `hour.csv`."""
-    with Files() as files:
-        if path.is_dir():
-            system = read_system(path)
-            counts, weather, stations = (_table(path, name, files) for name in ("counts", "weather", "stations"))
-            if counts is None:
-                raise InvalidInputError(f"{path} has no counts.parquet or counts.csv")
-        else:
-            system, counts, weather, stations = uci.SYSTEM, files.only_table(path), None, None
-            if not uci.is_uci(counts):
-                raise InvalidInputError(f"{path} is not a data set folder; `bikecast import` makes one from it")
-        columns, clock = count_columns(counts, {}), system.clock
-        if counts.is_empty:
-            raise InvalidInputError(f"{counts.name} has no rows")
-        if not columns.has_hourly_time or "departures" not in columns:
-            seen = ", ".join(map(repr, counts.headers[:40]))
-            raise InvalidInputError(f"{counts.name} needs times in 'time' and numbers in 'departures'; it has {seen}")
-        order = settle_date_orders({counts: columns.date_header}, None)[counts]
-        reader = CountReader(clock, clock.zone)
-        reader.read(columns, order, WeatherColumns(counts, {}, among_counts=True))
-        history = reader.history(counts.name)
-        if weather and not weather.is_empty:
-            reader.weather.append(read_weather_table(weather, clock, clock.timezone, usual_order=order))
-        history.weather[:] = Weather.joined(reader.weather).between(history.first_hour, history.end_hour)
-        listed = read_station_table(station_columns(stations, {})) if stations and not stations.is_empty else []
-    counted = reader.stations(history)
-    return DataSet(system, enriched(counted, match_stations(counted, listed)), history)
+def read_data_set(folder: Path) -> DataSet:
+    """Reads a data set folder. Its tables must have the documented columns and nothing else."""
+    if folder.is_file():
+        from bikecast.importing import read_data
+
+        return read_data(folder)
+    system = read_system(folder)
+    history = read_counts(folder, system.clock)
+    listed = read_weather(folder, system.clock).between(history.first_hour, history.end_hour)
+    np.copyto(history.weather, listed, where=~np.isnan(listed))
+    return DataSet(system, read_stations(folder, history.station_ids), history)
 
 
 def _settings(folder: Path) -> dict[str, Any]:
@@ -91,13 +69,6 @@ def read_system(folder: Path) -> System:
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
     return system
-
-
-def _table(folder: Path, name: str, files: Files) -> Table | None:
-    paths = [path for suffix in ("parquet", "csv") if (path := folder / f"{name}.{suffix}").exists()]
-    if len(paths) > 1:
-        raise InvalidInputError(f"{folder} has both {name}.parquet and {name}.csv; remove one")
-    return files.only_table(paths[0]) if paths else None
 
 
 def earlier_system(path: Path) -> System | None:
@@ -150,7 +121,7 @@ def write_tables(data: DataSet, folder: Path, weather: Weather | None = None) ->
         pq.write_table(stations_table(data.stations), folder / "stations.parquet")
 
 
-def utc_times(hours: Integers, clock: Clock) -> Cells:
+def utc_times(hours: Integers, clock: Clock) -> pa.Array:
     return pa.array(map(clock.start, hours.tolist()), pa.timestamp("s", "UTC")).cast(pa.timestamp("us", "UTC"))
 
 

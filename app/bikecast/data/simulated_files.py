@@ -18,8 +18,8 @@ from bikecast.data.folder import (
     write_tables,
 )
 from bikecast.data.history import FLOWS
+from bikecast.data.hourly_weather import Weather
 from bikecast.data.simulation import Town
-from bikecast.data.weather_files import Weather
 
 
 def write_town(town: Town, path: Path, as_trips: bool = False, seed: int = 0) -> None:

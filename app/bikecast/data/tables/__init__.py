@@ -1,1 +1,5 @@
-"""Files as people save them, read as tables of text, numbers and times."""
+"""Moved to bikecast.importing.tables."""
+
+from bikecast.importing.tables import cells
+
+__all__ = ["cells"]

@@ -13,9 +13,10 @@ from typing import IO, cast
 import pyarrow as pa
 import pyarrow.csv
 
-from bikecast.data.tables.cells import BLANKS, Cells, decoded, text
-from bikecast.data.tables.table import SAMPLE_ROWS, Piece, Table
+from bikecast.data.text import decoded
 from bikecast.errors import InvalidInputError, TooLargeError
+from bikecast.importing.tables.cells import BLANKS, Cells, text
+from bikecast.importing.tables.table import SAMPLE_ROWS, Piece, Table
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bikecast.data.importing import Options, import_files
+from bikecast.importing import Options, import_files
 
 NEW_YORK = "America/New_York"
 HEADERS = [

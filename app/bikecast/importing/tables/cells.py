@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from charset_normalizer import CharsetMatch, from_bytes
-from numpy.typing import NDArray
+
+from bikecast.data.arrays import Flags, Reals
+from bikecast.data.station_ids import ID_REPAIRS
+from bikecast.data.text import decoded
 
 Cells = Any  # an Arrow array: bytes from a text file or a workbook, any type from Parquet
-Reals = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.int64]
 
 BLANKS = ["", "-", "--", "–", "—", "?", r"\N", "#N/A", "<NA>", "NaN", "NaT", "None"]  # noqa: RUF001
 BLANKS += [spelling for word in ("null", "na", "n/a", "nan") for spelling in (word, word.upper())]
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-
-
-def decoded(raw: bytes) -> CharsetMatch:
-    """In the first of the encodings that fits. Latin-1 fits any bytes."""
-    return min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100), key=lambda it: _ENCODINGS.index(it.encoding))
 
 
 def text(cells: Cells) -> Cells:
@@ -90,6 +83,7 @@ def _groups_thousands(strings: Cells, mark: str, other: str, whole: bool) -> boo
 
 def identifiers(cells: Cells) -> Cells:
     """Ids as text, without what spreadsheets add: 13.0 is 13, and ="094" is 094."""
-    strings = pc.replace_substring_regex(text(cells), r"""^="(.*)"$|^'(\d.*)$""", r"\1\2")
-    strings = pc.replace_substring_regex(strings, r"^(\d+),(\d\d?)$", r"\1.\2")
-    return pc.replace_substring_regex(strings, r"^(\d+)\.0$", r"\1")
+    strings = text(cells)
+    for pattern, replacement in ID_REPAIRS:
+        strings = pc.replace_substring_regex(strings, pattern, replacement)
+    return strings

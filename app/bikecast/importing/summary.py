@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from bikecast.clock import Clock
+from bikecast.data.arrays import Reals
 from bikecast.data.history import FLOWS, History
-from bikecast.data.report import Report, some_of
 from bikecast.data.system import System
-from bikecast.data.tables.cells import Reals
-from bikecast.data.tables.columns import Columns
-from bikecast.data.tables.times import YEAR_LAST, Orders
-from bikecast.data.trips.coverage import runs
+from bikecast.importing.report import Report, some_of
+from bikecast.importing.tables.columns import Columns
+from bikecast.importing.tables.times import YEAR_LAST, Orders
+from bikecast.importing.trips.coverage import runs
 
 
 def describe_layouts(sources: Sequence[Columns], orders: Orders, report: Report) -> None:

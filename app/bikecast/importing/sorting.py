@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from bikecast.data.count_tables import COUNT_ROLES, count_columns
-from bikecast.data.report import Report
-from bikecast.data.station_files import STATION_ROLES, is_station_list, station_columns
-from bikecast.data.tables.columns import Choices, Columns, chosen_header, unknown_layout
-from bikecast.data.tables.table import Table
-from bikecast.data.trips.columns import TRIP_ROLES, TripColumns
-from bikecast.data.weather_columns import WEATHER_ROLES, WeatherColumns
 from bikecast.errors import InvalidInputError
+from bikecast.importing.count_tables import COUNT_ROLES, count_columns
+from bikecast.importing.report import Report
+from bikecast.importing.station_files import STATION_ROLES, is_station_list, station_columns
+from bikecast.importing.tables.columns import Choices, Columns, chosen_header, unknown_layout
+from bikecast.importing.tables.table import Table
+from bikecast.importing.trips.columns import TRIP_ROLES, TripColumns
+from bikecast.importing.weather_columns import WEATHER_ROLES, WeatherColumns
 
 ROLES = tuple(dict.fromkeys((*TRIP_ROLES, *COUNT_ROLES, *WEATHER_ROLES, *STATION_ROLES)))
 _SHORT_ROLES = {"start": "start_time", "end": "end_time", "station": "station_id"}

@@ -10,24 +10,25 @@ from statistics import median
 import numpy as np
 
 from bikecast.clock import Clock
-from bikecast.data import uci
-from bikecast.data.count_tables import CountReader
-from bikecast.data.folder import RATES_FILE, SETTINGS_FILE, earlier_system, read_system, write_data_set
+from bikecast.data.folder import RATES_FILE, SETTINGS_FILE, earlier_system, read_data_set, read_system, write_data_set
 from bikecast.data.history import DataSet, History
-from bikecast.data.report import Report, some_of
-from bikecast.data.sorting import Sorted, choices_for, parse_choices, sort_tables
-from bikecast.data.station_files import enriched, match_stations, read_station_file, read_station_table
-from bikecast.data.summary import describe_data_set, describe_layouts, period
+from bikecast.data.hourly_weather import Weather
 from bikecast.data.system import Station, System
-from bikecast.data.tables.columns import Columns, chosen_header
-from bikecast.data.tables.files import Files
-from bikecast.data.tables.table import Table
-from bikecast.data.tables.times import DateOrder, Orders, settle_date_orders
-from bikecast.data.trips.counting import TripCounter
-from bikecast.data.trips.parsing import Parser
-from bikecast.data.weather_columns import WeatherColumns
-from bikecast.data.weather_files import Weather, read_weather_table, weather_tables
 from bikecast.errors import InvalidInputError
+from bikecast.importing import uci
+from bikecast.importing.count_tables import CountReader
+from bikecast.importing.report import Report, some_of
+from bikecast.importing.sorting import Sorted, choices_for, parse_choices, sort_tables
+from bikecast.importing.station_files import enriched, match_stations, read_station_file, read_station_table
+from bikecast.importing.summary import describe_data_set, describe_layouts, period
+from bikecast.importing.tables.columns import Columns, chosen_header
+from bikecast.importing.tables.files import Files
+from bikecast.importing.tables.table import Table
+from bikecast.importing.tables.times import DateOrder, Orders, settle_date_orders
+from bikecast.importing.trips.counting import TripCounter
+from bikecast.importing.trips.parsing import Parser
+from bikecast.importing.weather_columns import WeatherColumns
+from bikecast.importing.weather_files import read_weather_table, weather_tables
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,23 @@ def import_files(
     describe_data_set(history, system, len(stations), report)
     write_data_set(DataSet(system, stations, history), out, weather)
     return report
+
+
+def read_data(path: Path) -> DataSet:
+    """Reads what `train` takes: a data set folder, or the UCI `hour.csv`."""
+    if path.is_dir():
+        return read_data_set(path)
+    with Files() as files:
+        table, clock = files.only_table(path), uci.SYSTEM.clock
+        if not uci.is_uci(table):
+            raise InvalidInputError(f"{path} is not a data set folder; `bikecast import` makes one from it")
+        found = sort_tables([table], [], False, Report())
+        if not found.counts:
+            raise InvalidInputError(f"{path} has no hourly counts")
+        orders = settle_date_orders({table: found.counts[0].date_header}, None)
+        history, _, weather = _read_counts(found, orders, clock, clock.zone, [], Report())
+    history.weather[:] = Weather.joined(weather).between(history.first_hour, history.end_hour)
+    return DataSet(uci.SYSTEM, (), history)
 
 
 def _system(paths: Sequence[Path], out: Path, options: Options) -> System:

@@ -6,12 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from bikecast.data.report import some_of
-from bikecast.data.tables.cells import Flags, Reals, matches, numbers
-from bikecast.data.tables.headers import Meaning, meaning, words
-from bikecast.data.tables.table import Table
-from bikecast.data.tables.times import DAY_SECONDS, time_of_day, wall_seconds
+from bikecast.data.arrays import Flags, Reals
+from bikecast.data.local_times import DAY_SECONDS
 from bikecast.errors import InvalidInputError
+from bikecast.importing.report import some_of
+from bikecast.importing.tables.cells import matches, numbers
+from bikecast.importing.tables.headers import Meaning, meaning, words
+from bikecast.importing.tables.table import Table
+from bikecast.importing.tables.times import time_of_day, wall_seconds
 
 Choices = Mapping[str, str]
 """Role to header, as `--column` gives them."""

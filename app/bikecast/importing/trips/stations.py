@@ -10,12 +10,13 @@ from statistics import median
 
 import numpy as np
 
-from bikecast.data.report import Report
-from bikecast.data.station_files import NEARBY_METRES, SAME_SPOT_METRES, as_number, metres_apart, plain_name
+from bikecast.data.arrays import Integers
+from bikecast.data.local_times import DAY_SECONDS
+from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import Integers
-from bikecast.data.tables.times import DAY_SECONDS
-from bikecast.data.trips.sightings import Sighting
+from bikecast.importing.report import Report
+from bikecast.importing.station_files import NEARBY_METRES, SAME_SPOT_METRES, metres_apart, plain_name
+from bikecast.importing.trips.sightings import Sighting
 
 NO_STATION, SERVICE, OUTSIDE = -1, -2, -3
 LEFT_OUT = {NO_STATION: "no station", SERVICE: "a depot or test station", OUTSIDE: "a station outside the system"}

@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bikecast.data.tables.cells import Cells, Flags, Integers, Reals, filled, flags, identifiers, numbers, text
-from bikecast.data.tables.table import Piece
-from bikecast.data.tables.times import DAY_SECONDS, DateOrder, Times, read_times
-from bikecast.data.trips.columns import SIDES, TripColumns
+from bikecast.data.arrays import Flags, Integers, Reals
+from bikecast.data.local_times import DAY_SECONDS, Times
+from bikecast.data.trips import FALSE_START_SECONDS, end_seconds
+from bikecast.importing.tables.cells import Cells, filled, flags, identifiers, numbers, text
+from bikecast.importing.tables.table import Piece
+from bikecast.importing.tables.times import DateOrder, read_times
+from bikecast.importing.trips.columns import SIDES, TripColumns
 
 Hashes = NDArray[np.uint64]
 
-FALSE_START_SECONDS = 60
 _POSITIONS_A_LABEL = 3  # a row's position may be the bike's and not the dock's, so one is too few
 _LONGEST_ID_BYTES = 128
 
@@ -67,7 +69,7 @@ class Parser:
         if not (read := ~np.isnan(start.seconds)).all():
             unread = self._unread(cells, np.flatnonzero(~read))
             cells = {role: column.filter(read) for role, column in cells.items()}
-            start = Times(start.seconds[read], start.second_time[read])
+            start = Times(start.seconds[read], start.repeat_after[read])
         end, seconds = self._ends(cells, start)
         identity = np.zeros(len(end), np.uint64)
         if (ids := cells.get("trip_id", cells.get("bike_id"))) is not None:
@@ -90,11 +92,7 @@ class Parser:
         if "duration" in cells:
             stated = self.columns.durations(cells["duration"])
         if "end_time" in cells:
-            ended = self._times(cells, "end")
-            # When the clocks go back, a trip may end at an earlier time of day than it began.
-            end = ended.seconds + np.where(ended.seconds < start.seconds, np.maximum(ended.second_time, 0), 0)
-            # A start that the clocks skip is read as an hour later, which must not put it after the end.
-            end -= np.where(end < start.seconds, np.minimum(start.second_time, 0), 0)
+            end = end_seconds(start, self._times(cells, "end"))
             if self.columns["end_time"] == self.columns["start_time"]:
                 end += DAY_SECONDS * (end < start.seconds)
         elif "duration" in cells:

@@ -11,19 +11,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bikecast.clock import Clock
+from bikecast.data.arrays import Flags, Integers
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, Floats, History, check_size
-from bikecast.data.report import Report
-from bikecast.data.station_files import as_number
+from bikecast.data.hourly_weather import Weather
+from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import Flags, Integers, identifiers, matches, text
-from bikecast.data.tables.columns import TIME_ROLES, Choices, Columns
-from bikecast.data.tables.headers import Meaning
-from bikecast.data.tables.hourly import HourReader
-from bikecast.data.tables.table import Rows, Table
-from bikecast.data.tables.times import DateOrder
-from bikecast.data.weather_columns import WeatherColumns
-from bikecast.data.weather_files import Weather
 from bikecast.errors import InvalidInputError
+from bikecast.importing.report import Report
+from bikecast.importing.tables.cells import identifiers, matches, text
+from bikecast.importing.tables.columns import TIME_ROLES, Choices, Columns
+from bikecast.importing.tables.headers import Meaning
+from bikecast.importing.tables.hourly import HourReader
+from bikecast.importing.tables.table import Rows, Table
+from bikecast.importing.tables.times import DateOrder
+from bikecast.importing.weather_columns import WeatherColumns
 
 COUNT_ROLES = (*TIME_ROLES, "station_id", *FLOWS, *SHARES, "open")
 MAX_COUNT = 1_000_000

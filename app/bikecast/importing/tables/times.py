@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import date, datetime, tzinfo
 from functools import lru_cache
 from typing import Literal
 
@@ -13,17 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from bikecast.clock import FIRST_YEAR, HOUR_SECONDS, LAST_YEAR
-from bikecast.data.tables.cells import Cells, Flags, Reals, flags, matches, text, unchecked_text
-from bikecast.data.tables.table import Table
+from bikecast.clock import HOUR_SECONDS
+from bikecast.data.arrays import Flags, Reals
+from bikecast.data.local_times import DAY_SECONDS, EPOCH, Times, in_supported_years, localize
 from bikecast.errors import InvalidInputError
+from bikecast.importing.tables.cells import Cells, flags, matches, text, unchecked_text
+from bikecast.importing.tables.table import Table
 
 DateOrder = Literal["dmy", "mdy"]
 Orders = Mapping[Table, DateOrder | None]
 
-DAY_SECONDS = 24 * HOUR_SECONDS
-_EPOCH = datetime(1970, 1, 1)
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (FIRST_YEAR, LAST_YEAR + 1))
 _SPREADSHEET_EPOCH_DAYS = 25569
 _MOMENT = (
     r"(?i)^(?P<date>\d+[-/.] ?\w+[-/.] ?\d+|.*?\d{4}|.*?)\.?"
@@ -39,43 +37,12 @@ _EVIDENCE: dict[DateOrder, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Times:
-    seconds: Reals
-    """NaN where there is no time within the supported years. A local time that occurs twice is the first."""
-    second_time: Reals
-    """How much later a local time occurs again. Negative where the clocks skip it, and 0 for most."""
-
-
 def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrder | None) -> Times:
     """`clocks` holds the time of day, where a table has it apart. Times with no offset are in `zone`."""
     wall, offset = _wall_and_offset(dates, order)
     if clocks is not None:
         wall = wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks)
-    wall[~((wall >= _EARLIEST) & (wall < _LATEST))] = np.nan
-    if not (local := np.isnan(offset) & ~np.isnan(wall)).any():
-        return Times(wall - offset, np.zeros(len(wall)))
-    first, second = _local_offsets(wall if local.all() else np.where(local, wall, wall[local.argmax()]), zone)
-    if local.all():
-        return Times(wall - first, first - second)
-    return Times(wall - np.where(local, first, offset), (first - second) * local)
-
-
-def _local_offsets(wall: Reals, zone: tzinfo) -> tuple[Reals, Reals]:
-    """The offset from UTC the first and the second time that the clock shows these times."""
-    lowest = int(wall.min()) // DAY_SECONDS
-    days = (wall / DAY_SECONDS).astype(np.int64) - lowest
-    by_day = np.zeros(days.max() + 1)
-    for day in np.flatnonzero(np.bincount(days)).tolist():
-        edges = {*_offsets((lowest + day) * DAY_SECONDS, zone), *_offsets((lowest + day + 1) * DAY_SECONDS, zone)}
-        by_day[day] = edges.pop() if len(edges) == 1 else np.nan
-    first = second = by_day[days]
-    if np.isnan(by_day).any():
-        changing, second = np.isnan(first), first.copy()
-        quarters, which = np.unique(wall[changing] // 900, return_inverse=True)  # clocks change on a quarter hour
-        offsets = np.array([_offsets(int(quarter) * 900, zone) for quarter in quarters])
-        first[changing], second[changing] = offsets[which].T
-    return first, second
+    return localize(wall, offset, zone)
 
 
 def time_of_day(cells: Cells) -> Reals:
@@ -89,7 +56,7 @@ def time_of_day(cells: Cells) -> Reals:
 def wall_seconds(cells: Cells) -> Reals:
     """What the cells show, in whichever date order reads them. For telling which columns hold times."""
     wall = np.fmax(_wall_and_offset(cells, "dmy")[0], _wall_and_offset(cells, "mdy")[0])
-    return np.where((wall >= _EARLIEST) & (wall < _LATEST), wall, np.nan)
+    return np.where(in_supported_years(wall), wall, np.nan)
 
 
 def settle_date_orders(
@@ -131,12 +98,6 @@ def settle_date_orders(
 def _depends_on_order(strings: Cells) -> Flags:
     same = "|".join(rf"0?{number}[-/.] ?0?{number}[-/.]" for number in range(1, 13))
     return matches(strings, YEAR_LAST) & ~matches(strings, rf"^([A-Za-z]+,? )?({same})")
-
-
-@lru_cache(2**16)
-def _offsets(wall: int, zone: tzinfo) -> tuple[float, ...]:
-    moments = ((_EPOCH + timedelta(seconds=wall)).replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-    return tuple(wall - moment.timestamp() for moment in moments)
 
 
 def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
@@ -218,17 +179,17 @@ def _day(spelled: str, order: DateOrder | None) -> float:
     """Days since 1970, or NaN."""
     with suppress(ValueError, OverflowError):
         if found := re.fullmatch(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)|(20\d\d)(\d\d)(\d\d)", spelled):
-            return (date(*(int(number) for number in found.groups() if number)) - _EPOCH.date()).days
+            return (date(*(int(number) for number in found.groups() if number)) - EPOCH.date()).days
         if found := re.fullmatch(YEAR_LAST, spelled):
             first, second, year = map(int, found.groups())
             day, month = (first, second) if order == "dmy" else (second, first)
             if order or day == month:
-                return (date(year + 2000 * (year < 100), month, day) - _EPOCH.date()).days
+                return (date(year + 2000 * (year < 100), month, day) - EPOCH.date()).days
         elif re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", spelled) and len(spelled) < 40:
             # Two defaults show up a date that lacks a part.
             one, other = (parser.parse(spelled, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
             if one == other:
-                return float((one - _EPOCH).days)
+                return float((one - EPOCH).days)
     return np.nan
 
 

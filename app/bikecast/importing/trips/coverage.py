@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.history import Floats
-from bikecast.data.tables.cells import Flags, Integers, Reals
 
 _WEEK_HOURS = 168
 _TRIPS_MISSED = 15  # so many do not stay away by chance

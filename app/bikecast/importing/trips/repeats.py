@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bikecast.data.tables.cells import Flags, Integers
-from bikecast.data.trips.parsing import Hashes, mixed
-from bikecast.data.trips.spill import Trips
+from bikecast.data.arrays import Flags, Integers
+from bikecast.importing.trips.parsing import Hashes, mixed
+from bikecast.importing.trips.spill import Trips
 
 _FEWEST_DOUBLED = 3
 _FEWEST_AGAINST_IDS = 10

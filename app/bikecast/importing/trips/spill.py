@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from bikecast.data.tables.times import DAY_SECONDS
+from bikecast.data.local_times import DAY_SECONDS
 from bikecast.files import writing
 
 Trips = NDArray[np.void]

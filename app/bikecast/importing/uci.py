@@ -1,8 +1,8 @@
 """The UCI Bike Sharing file, `hour.csv`, whose headers do not say that its weather is scaled."""
 
 from bikecast.data.system import System
-from bikecast.data.tables.headers import words
-from bikecast.data.tables.table import Table
+from bikecast.importing.tables.headers import words
+from bikecast.importing.tables.table import Table
 
 SYSTEM = System(
     timezone="America/New_York",

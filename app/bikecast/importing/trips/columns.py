@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bikecast.data.tables.cells import Cells, Reals, matches, numbers, text
-from bikecast.data.tables.columns import Choices, Columns
-from bikecast.data.tables.headers import Meaning, meaning
-from bikecast.data.tables.table import Table
-from bikecast.data.tables.times import time_of_day
+from bikecast.data.arrays import Reals
+from bikecast.importing.tables.cells import Cells, matches, numbers, text
+from bikecast.importing.tables.columns import Choices, Columns
+from bikecast.importing.tables.headers import Meaning, meaning
+from bikecast.importing.tables.table import Table
+from bikecast.importing.tables.times import time_of_day
 
 SIDES = ("start", "end")
 _PARTS = ("time", "station_id", "station_name", "latitude", "longitude", "hour")

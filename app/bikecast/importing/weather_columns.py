@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 
-from bikecast.data import uci
+from bikecast.data.arrays import Flags, Reals
 from bikecast.data.history import Floats
-from bikecast.data.tables.cells import Flags, Reals, filled, matches, numbers, text
-from bikecast.data.tables.columns import Choices, Columns
-from bikecast.data.tables.headers import words
-from bikecast.data.tables.table import Rows, Table
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WEATHER_RANGES
+from bikecast.importing import uci
+from bikecast.importing.tables.cells import filled, matches, numbers, text
+from bikecast.importing.tables.columns import Choices, Columns
+from bikecast.importing.tables.headers import words
+from bikecast.importing.tables.table import Rows, Table
 
 # Each is matched against a header's words, joined by spaces, and may be followed by a unit.
 _NAMES = {

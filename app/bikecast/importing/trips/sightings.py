@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bikecast.data.arrays import Integers, Reals
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import Integers, Reals, identifiers, text
-from bikecast.data.trips.parsing import Stops
 from bikecast.errors import TooLargeError
+from bikecast.importing.tables.cells import identifiers, text
+from bikecast.importing.trips.parsing import Stops
 
 Label = tuple[str | None, str | None]
 """A station as a row gives it: its id and its name."""

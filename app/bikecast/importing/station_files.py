@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from bikecast.data import gbfs
+from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import filled, flags, identifiers, text
-from bikecast.data.tables.columns import Choices, Columns, unknown_layout
-from bikecast.data.tables.files import Files, read_json
-from bikecast.data.tables.headers import words
-from bikecast.data.tables.table import Table
 from bikecast.errors import InvalidInputError
+from bikecast.importing.tables.cells import filled, flags, identifiers, text
+from bikecast.importing.tables.columns import Choices, Columns, unknown_layout
+from bikecast.importing.tables.files import Files, read_json
+from bikecast.importing.tables.headers import words
+from bikecast.importing.tables.table import Table
 
 STATION_ROLES = tuple(Station.model_fields)
 NEARBY_METRES = 300  # a station may move round the corner, and a bike's position is rough
@@ -34,12 +35,6 @@ def metres_apart(one: Station, other: Station) -> float:
 
 def plain_name(station: Station) -> str:
     return " ".join(word for word in words((station.name or "").lower()) if word != "and")
-
-
-def as_number(station_id: str) -> str:
-    """What a spreadsheet leaves of an id: 094 becomes 94, and 5379.10 becomes 5379.1."""
-    found = re.fullmatch(r"0*(\d+?)(?:\.0*|(\.\d*?[1-9])0*)?", station_id)
-    return found[1] + (found[2] or "") if found else station_id
 
 
 def station_columns(table: Table, choices: Choices) -> Columns:
@@ -73,6 +68,12 @@ def is_station_list(columns: Columns) -> bool:
         return False
     keys = columns.table.sample[key].drop_null()
     return len(keys.unique()) > 0.8 * len(keys)
+
+
+def read_stations(path: Path) -> list[Station]:
+    """Reads a list of stations: GBFS's station_information, or a table."""
+    with Files() as files:
+        return read_station_file(path, files, {})[0]
 
 
 def read_station_file(path: Path, files: Files, choices: Choices) -> tuple[list[Station], Table | None]:

@@ -9,19 +9,20 @@ from typing import IO
 import numpy as np
 
 from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
+from bikecast.data.arrays import Flags, Integers
 from bikecast.data.history import FLOWS, WHOLE_SYSTEM, Floats, History, check_size
-from bikecast.data.report import Report
+from bikecast.data.local_times import running_hours
 from bikecast.data.system import Station
-from bikecast.data.tables.cells import Flags, Integers
-from bikecast.data.tables.hourly import running_hours
-from bikecast.data.trips.coverage import blank_while_closed, covered_hours
-from bikecast.data.trips.parsing import Parsed, Parser
-from bikecast.data.trips.repeats import Repeats
-from bikecast.data.trips.sightings import Sightings
-from bikecast.data.trips.spill import TRIP, Spill, Trips
-from bikecast.data.trips.stations import LEFT_OUT, Roster, identify
+from bikecast.data.trips import trip_faults
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
+from bikecast.importing.report import Report
+from bikecast.importing.trips.coverage import blank_while_closed, covered_hours
+from bikecast.importing.trips.parsing import Parsed, Parser
+from bikecast.importing.trips.repeats import Repeats
+from bikecast.importing.trips.sightings import Sightings
+from bikecast.importing.trips.spill import TRIP, Spill, Trips
+from bikecast.importing.trips.stations import LEFT_OUT, Roster, identify
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _MOST_UNREAD_SHARE = 0.1
@@ -128,11 +129,9 @@ class TripCounter:
 
     def _keep(self, trips: Trips, stations: tuple[Integers, Integers]) -> Flags:
         origin, destination = stations
-        faults = {
-            "repeated": self._repeats.among(trips, stations),
-            "it ends before it starts": (trips["end"] > 0) & (trips["end"] < trips["start"]),
-            "a false start, back within a minute": trips["is_brief"] & (origin == destination),
-        }
+        end = np.where(trips["end"] > 0, trips["end"], np.nan)
+        faults = {"repeated": self._repeats.among(trips, stations)}
+        faults |= trip_faults(trips["start"], end, origin, destination, trips["is_brief"])
         kept = np.ones(len(trips), bool)
         for reason, faulty in faults.items():
             self._dropped[reason] += int((kept & faulty).sum())

@@ -1,0 +1,8 @@
+"""Names for the kinds of array that the data code passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Reals = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Integers = NDArray[np.int64]

@@ -1,0 +1,50 @@
+"""The weather of any set of hours, which need not be consecutive."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from bikecast.clock import Clock
+from bikecast.data.arrays import Integers
+from bikecast.data.history import Floats
+from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WeatherRow
+
+
+@dataclass(frozen=True)
+class Weather:
+    hours: Integers
+    """Ascending, each once."""
+    values: Floats
+    """hours x WEATHER_COLUMNS."""
+    position: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, hours: Integers, values: Floats, position: tuple[float, float] | None = None) -> "Weather":
+        """Where an hour comes more than once, each column takes the last value that is known."""
+        merged = pd.DataFrame(values).groupby(hours).last().dropna(how="all")
+        return cls(merged.index.to_numpy(np.int64), merged.to_numpy(np.float32), position)
+
+    @classmethod
+    def joined(cls, parts: list["Weather"]) -> "Weather":
+        hours = np.concatenate([np.empty(0, np.int64), *(part.hours for part in parts)])
+        values = np.concatenate([np.empty((0, len(WEATHER_COLUMNS)), np.float32), *(part.values for part in parts)])
+        return cls.of(hours, values, next((part.position for part in parts if part.position), None))
+
+    def between(self, first: int, end: int) -> Floats:
+        """A row for each hour, NaN where it is unknown."""
+        return pd.DataFrame(self.values, self.hours).reindex(range(first, end)).to_numpy(np.float32, copy=True)
+
+    def rows(self, clock: Clock, first: int, end: int) -> list[WeatherRow]:
+        """As a forecast request takes them."""
+        rows = []
+        for position in np.flatnonzero((self.hours >= first) & (self.hours < end)):
+            pairs = zip(WEATHER_COLUMNS, self.values[position].tolist(), strict=True)
+            row: dict[str, object] = {
+                column: CONDITIONS[int(value)] if column == "condition" else round(value, 4)
+                for column, value in pairs
+                if not np.isnan(value)
+            }
+            rows.append(cast(WeatherRow, {"time": clock.time(int(self.hours[position])), **row}))
+        return rows
