@@ -1,1 +1,73 @@
-"""Hourly demand forecasts and stock advice for bike-share dispatch."""
+"""Hourly demand forecasts and stock advice for bike-share dispatch.
+
+    town = bikecast.load("town")
+    town.forecast(start="2026-06-02T07:00", hours=24).to_pandas()
+
+Everything public is importable from here; docs/python.md is the manual.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bikecast.errors import (
+    BikecastError,
+    DamagedVersionError,
+    InvalidInputError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+)
+
+if TYPE_CHECKING:
+    from bikecast.predictor.inputs import Closure
+    from bikecast.predictor.loading import load
+    from bikecast.predictor.predictor import Predictor
+    from bikecast.predictor.results import (
+        AdviceResult,
+        DemandExplanationResult,
+        ForecastResult,
+        PredictionResult,
+        Result,
+        TableExplanationResult,
+    )
+
+__all__ = [
+    "AdviceResult",
+    "BikecastError",
+    "Closure",
+    "DamagedVersionError",
+    "DemandExplanationResult",
+    "ForecastResult",
+    "InvalidInputError",
+    "NotFoundError",
+    "PredictionResult",
+    "Predictor",
+    "Result",
+    "TableExplanationResult",
+    "TooLargeError",
+    "UnavailableError",
+    "load",
+]
+
+# These take seconds to import, which `bikecast --help` must not pay, so each waits until it is first used.
+_MODULE_OF = {
+    "AdviceResult": "predictor.results",
+    "Closure": "predictor.inputs",
+    "DemandExplanationResult": "predictor.results",
+    "ForecastResult": "predictor.results",
+    "PredictionResult": "predictor.results",
+    "Predictor": "predictor.predictor",
+    "Result": "predictor.results",
+    "TableExplanationResult": "predictor.results",
+    "load": "predictor.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'bikecast' has no attribute {name!r}")
+    return getattr(import_module(f"bikecast.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,24 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bikecast.cli.options import (
-    DateOrderOption,
-    HoursOption,
-    StoreOption,
-    WeatherZoneOption,
-    open_observations,
-    open_store,
-    parse_hour,
-)
-from bikecast.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from bikecast.clock import Clock
-    from bikecast.data.weather import WeatherRow
+from bikecast.cli.options import DateOrderOption, HoursOption, StoreOption, WeatherZoneOption, parse_hour
 
 
 def forecast(
@@ -37,42 +24,26 @@ def forecast(
 ) -> None:
     """Forecast without a server, from the stored version and whatever the service has observed."""
     from bikecast.files import write_atomically, writing
-    from bikecast.model.demand.export import FORMATS
-    from bikecast.model.demand.forecaster import Forecaster
-    from bikecast.model.demand.model import DemandModel
-    from bikecast.model.demand.request import ForecastRequest
-    from bikecast.store.loading import load
+    from bikecast.model.demand.export import check_suffix
+    from bikecast.predictor.inputs import weather_from_file
+    from bikecast.predictor.loading import load
 
-    if (export := FORMATS.get(out.suffix.lower() if out else ".csv")) is None:
-        raise InvalidInputError(f"cannot write {out}: its name must end in one of {', '.join(FORMATS)}")
-    models = open_store(store)
-    if not isinstance(model := load(models.read(name, version)), DemandModel):
-        raise InvalidInputError(f"{name} is a table model; only demand models forecast")
-    clock = model.system.clock
-    first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")
-    rows = _weather(weather, weather_timezone, date_order, clock, first, hours) if weather else ()
-    with open_observations(models) as observations:
-        forecaster = Forecaster(model, observations.of(name))
-        observations.refresh()  # a database that is away is an error here, not a forecast without recent counts
-        answer = forecaster.forecast(ForecastRequest(start=clock.time(first), hours=hours, weather=rows))
-    if model.weather_columns and (typical := answer.weather.count("typical")):
+    suffix = out.suffix if out else ".csv"
+    check_suffix(suffix)
+    with load(name, store, version) as predictor:
+        model = predictor.forecaster.model
+        clock = model.system.clock
+        first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")
+        rows = weather_from_file(weather, clock, first, hours, weather_timezone, date_order) if weather else None
+        result = predictor.forecast(start=clock.time(first), hours=hours, weather=rows)
+    if model.weather_columns and (typical := result.weather.count("typical")):
         typer.echo(f"{typical} of {hours} hours have no weather, so they are forecast for typical weather", err=True)
-    content = export(answer, forecaster.stations())
+    if doubted := result.doubted_hours:
+        typer.echo(f"The counts of {len(doubted)} hours are doubted, up to {doubted[-1]['time']}", err=True)
+    content = result.to_bytes(suffix)
     if out is None:
         sys.stdout.buffer.write(content)
         return
     with writing(out):
         write_atomically(out, content)
     typer.echo(f"Wrote {hours} hours from {clock.iso(first)} to {out}", err=True)
-
-
-def _weather(
-    path: Path, timezone: str | None, date_order: DateOrderOption, clock: "Clock", first: int, hours: int
-) -> tuple["WeatherRow", ...]:
-    from bikecast.data.weather_files import read_weather
-    from bikecast.model.demand.weather import HOURS_AFTER, HOURS_BEFORE
-
-    weather = read_weather(path, clock, timezone, date_order)
-    if not weather.rows(clock, first, first + hours):
-        raise InvalidInputError(f"{path} has no weather for the {hours} hours from {clock.iso(first)}")
-    return tuple(weather.rows(clock, first - HOURS_BEFORE, first + hours + HOURS_AFTER))

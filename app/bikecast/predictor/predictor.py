@@ -1,0 +1,156 @@
+"""A loaded version that answers questions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+
+from bikecast.data import gbfs
+from bikecast.data.history import Observed
+from bikecast.data.weather import WeatherRow
+from bikecast.dispatch.advice import advise, check_model
+from bikecast.dispatch.request import RebalanceRequest
+from bikecast.errors import InvalidInputError
+from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.request import ForecastRequest
+from bikecast.model.inspection import factors, table
+from bikecast.model.inspection.requests import OneSeriesRequest
+from bikecast.model.table.model import TableModel
+from bikecast.model.table.request import PredictRequest
+from bikecast.predictor.results import (
+    AdviceResult,
+    DemandExplanationResult,
+    ForecastResult,
+    PredictionResult,
+    TableExplanationResult,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Request = TypeVar("Request", bound=BaseModel)
+
+
+class Predictor:
+    """One version of a model, and what was observed since. Safe to share between threads; `bikecast.load` makes one.
+
+    Each method takes the fields of its route as keywords, with a data frame wherever the route takes a list of rows.
+    It also takes a validated request, which it uses as it is. `provided` is a weather provider's rows, for the hours
+    that the caller leaves out.
+    """
+
+    def __init__(self, model: DemandModel | TableModel, observed: Observed | None = None) -> None:
+        self.model, self.name, self.version = model, model.name, model.version
+        self._forecaster = Forecaster(model, observed) if isinstance(model, DemandModel) else None
+
+    def __repr__(self) -> str:
+        return f"<Predictor {self.name} version {self.version}, a {self.model.manifest['kind']} model>"
+
+    @property
+    def forecaster(self) -> Forecaster:
+        """A demand model's forecaster. For a table model, asking for it is an error."""
+        if self._forecaster is None:
+            raise InvalidInputError(f"{self.name} is a table model; only demand models forecast", "name")
+        return self._forecaster
+
+    @property
+    def stations(self) -> "pd.DataFrame":
+        """A row for each station that was trained on or observed since: its id, name, position and capacity."""
+        import pandas as pd
+
+        from bikecast.data.system import Station
+
+        self._catch_up()
+        rows = [station.model_dump() for station in self.forecaster.stations()]
+        return pd.DataFrame(rows, columns=list(Station.model_fields))
+
+    def forecast(
+        self, request: ForecastRequest | None = None, /, *, provided: Sequence[WeatherRow] = (), **fields: Any
+    ) -> ForecastResult:
+        """Forecasts departures and arrivals by the hour.
+
+        Fields: `start` (default: the current hour), `hours` (24), `weather` (a frame or a file), `stations`,
+        `quantiles` and `closures`.
+        """
+        forecaster = self.forecaster
+        with self._asking(ForecastRequest, request, fields) as request:
+            return ForecastResult(forecaster.forecast(request, provided), forecaster)
+
+    def advise(
+        self,
+        request: RebalanceRequest | None = None,
+        /,
+        *,
+        feed: gbfs.Snapshot | None = None,
+        provided: Sequence[WeatherRow] = (),
+        **fields: Any,
+    ) -> AdviceResult:
+        """Advises how many bikes each station should hold, and which to move.
+
+        The stock is `stations`, a frame of `station_id`, `bikes` and optionally `capacity`, or a GBFS
+        `station_status`. Other fields: `start`, `hours`, `weather`, `closures`, `pending_moves`, `depot`,
+        `lead_minutes`, `max_bikes_moved`, `failed_return_weight`, `service_level` and `costs`.
+        """
+        forecaster = self.forecaster
+        check_model(forecaster)
+        with self._asking(RebalanceRequest, request, fields) as request:
+            return AdviceResult(advise(forecaster, request, feed, provided), forecaster.model.system.clock)
+
+    def predict(self, rows: "PredictRequest | pd.DataFrame | Sequence[Mapping[str, Any]]") -> PredictionResult:
+        """Predicts a number or a class for each row, with a table model."""
+        if not isinstance(self.model, TableModel):
+            raise InvalidInputError(f"{self.name} is a demand model; ask it for a forecast", "name")
+        with self._asking_about(rows) as request:
+            predictions = self.model.predict(request.rows)
+        return PredictionResult(self._signed({"predictions": predictions}), index=_index_of(rows))
+
+    def explain(
+        self, request: Any = None, /, *, provided: Sequence[WeatherRow] = (), **fields: Any
+    ) -> DemandExplanationResult | TableExplanationResult:
+        """Says why a forecast or a prediction is high or low.
+
+        A demand model takes the fields of `forecast`, with one station or none. A table model takes `rows`.
+        """
+        if isinstance(self.model, TableModel):
+            rows = fields.pop("rows", request)
+            with self._asking_about(rows, **fields) as request:
+                explanation = table.explain(self.model, request.rows)
+            return TableExplanationResult(self._signed(explanation), index=_index_of(rows))
+        with self._asking(OneSeriesRequest, request, fields) as request:
+            explanation = factors.explain(self.forecaster, request, provided)
+        return DemandExplanationResult(self._signed(explanation), self.model.system.clock)
+
+    def _catch_up(self) -> None:
+        """Takes in new observations. A server does that on its own schedule, so here it is nothing."""
+
+    def _signed(self, answer: Mapping[str, Any]) -> dict[str, Any]:
+        return {"model": self.name, "version": self.version, **answer}
+
+    @contextmanager
+    def _asking(self, shape: type[Request], request: object, fields: Mapping[str, Any]) -> Iterator[Request]:
+        """Yields the request that the caller gave or described, once the observations are current."""
+        self._catch_up()
+        if isinstance(request, shape) and not fields:
+            yield request
+            return
+        if request is not None:
+            raise InvalidInputError(f"give the fields by name ({', '.join(shape.model_fields)}), or a {shape.__name__}")
+
+        from bikecast.predictor import inputs  # it imports pandas, which a server does without
+
+        clock = self.model.system.clock if isinstance(self.model, DemandModel) else None
+        with inputs.naming_the_field():
+            yield inputs.build_request(shape, fields, clock)
+
+    def _asking_about(self, rows: object, **fields: Any) -> Any:
+        """`_asking`, for a table model's rows."""
+        if isinstance(rows, PredictRequest):
+            return self._asking(PredictRequest, rows, fields)
+        return self._asking(PredictRequest, None, {"rows": rows, **fields})
+
+
+def _index_of(rows: object) -> Any:
+    """Returns a frame's index, so that results line up with it."""
+    return getattr(rows, "index", None) if hasattr(rows, "columns") else None
