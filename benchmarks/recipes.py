@@ -1,8 +1,9 @@
-"""Training each built-in recipe, beside a plain PyTorch loop, and predicting with it.
+"""Trains each built-in recipe in full, checks its error against the tutorial's range, and times its predictions.
 
 python -m benchmarks.recipes [--quick]
 """
 
+import sys
 import tempfile
 import time
 from functools import partial
@@ -15,18 +16,21 @@ from benchmarks.measuring import BIKECAST, DATA, measure, parser_for
 from bikecast.model.table.request import MAX_ROWS
 from bikecast.store.loading import load
 from bikecast.store.store import Store
-from bikecast.training.recipes.descent import Descent
-from bikecast.training.recipes.examples import examples
-from bikecast.training.recipes.recipe import read_recipe
 
 HOURS = DATA / "hourly/hour.csv"
 TABLES = dict.fromkeys(("book", "book-classifier", "book-index"), HOURS)
 TABLES |= {"temperature": DATA / "tables/temps.csv", "housing": DATA / "tables/housing.csv"}
-OPTIMISERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}
+EXPECTED_SCORES = {
+    "book": {"mae": (46, 49), "rmse": (71, 76)},
+    "book-classifier": {"error_rate": (0.115, 0.135)},
+    "book-index": {"training_mae": (0, 6), "mae": (50, 200)},
+    "temperature": {"mae": (3, 4.3), "last_epoch_mae": (6, 12)},
+    "housing": {"mae": (1.8, 2.7)},
+}
 
 
 def milliseconds(work, repeats):
-    """The median, after one run to warm up."""
+    """Returns the median time, after one run to warm up."""
     taken = []
     for _ in range(1 + repeats):
         began = time.perf_counter()
@@ -35,34 +39,15 @@ def milliseconds(work, repeats):
     return round(1000 * median(taken[1:]), 2)
 
 
-def epoch_times(name, repeats):
-    """The same network and batches, by bikecast's trainer and by autograd with torch.optim."""
-    recipe = read_recipe(name)
-    rows = examples(TABLES[name], recipe, 0).training
-    inputs, targets = torch.from_numpy(rows.inputs), torch.from_numpy(rows.targets / rows.targets.max()).float()
-    descent, plan = Descent(recipe, inputs, targets, torch.Generator()), recipe.training
-    network, size = descent.network(), len(inputs) if plan.batch_size == "all" else plan.batch_size
-    optimiser = OPTIMISERS[plan.optimiser](network.parameters(), plan.learning_rate)
-    loss = torch.nn.CrossEntropyLoss() if recipe.target.classes else torch.nn.MSELoss()
-
-    def plain_epoch():
-        for batch, wanted in zip(inputs.split(size), targets.split(size), strict=True):
-            optimiser.zero_grad()
-            loss(network(batch), wanted).backward()
-            optimiser.step()
-
-    own, plain = milliseconds(torch.inference_mode()(descent.run_epoch), repeats), milliseconds(plain_epoch, repeats)
-    return {"epoch_ms": own, "plain_pytorch_ms": plain, "times_as_fast": round(plain / own, 1)}
-
-
 def train(name, store):
-    seconds = measure(*BIKECAST, "train", TABLES[name], "--recipe", name, "--name", name, "--store", store).seconds
-    scores = Store(store).manifest(name, "1")["scores"]
-    return {"command_s": round(seconds, 1), "test_error": scores.get("mae", scores.get("error_rate"))}
+    run = measure(*BIKECAST, "train", TABLES[name], "--recipe", name, "--name", name, "--store", store)
+    return {"command_s": round(run.seconds, 1), "cpu_s": round(run.cpu_seconds, 1)} | Store(store).manifest(name, "1")[
+        "scores"
+    ]
 
 
 def predict_times(name, store, repeats):
-    """Through the Python API, from rows as dictionaries. `benchmarks.serving routes` times the same over HTTP."""
+    """Times `predict` on rows as dictionaries. `benchmarks.routes` times the same over HTTP."""
     model, table = load(Store(store).read(name)), pd.read_csv(TABLES[name])
     if "row" in model.columns.used:
         table["row"] = table.index % 100
@@ -75,11 +60,12 @@ def main():
     names, repeats = (["book-index"], 1) if parser.parse_args().quick else (list(TABLES), 15)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as store:
-        figures = {
-            name: train(name, store) | epoch_times(name, repeats) | predict_times(name, store, repeats)
-            for name in names
-        }
-    print(pd.DataFrame(figures).to_string())
+        figures = {name: train(name, store) | predict_times(name, store, repeats) for name in names}
+    print(pd.DataFrame(figures).to_string(na_rep=""))
+    for name in names:
+        for score, (low, high) in EXPECTED_SCORES[name].items():
+            if not low <= figures[name][score] <= high:
+                sys.exit(f"{name}: {score} is {figures[name][score]}, outside {low} to {high}")
 
 
 if __name__ == "__main__":

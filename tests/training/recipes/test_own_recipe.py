@@ -1,14 +1,20 @@
 import json
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from bikecast.cli.main import main
 from bikecast.errors import InvalidInputError
+from bikecast.model import torchscript
 from bikecast.store.store import Store
 from bikecast.training.recipes.recipe import read_recipe
-from tests.tables import repairs, train_on
+from tests.tables import DEPOTS, repairs, train_on
 
 ROW = {"depot": "Harbour", "trips": 1000, "rain_mm": 1.5}
 BRIEF = {"epochs": 2}
@@ -54,6 +60,31 @@ def test_classes_keep_their_own_names(tmp_path):
 def test_the_floor_holds(tmp_path):
     _, model = train_on(tmp_path, target={"floor": 20})
     assert model.predict([ROW | {"depot": "North", "trips": 200}]) == [20]
+
+
+def test_torch_alone_predicts_as_the_recipe_page_says(tmp_path):
+    _, model = train_on(tmp_path, training=BRIEF)
+    (tmp_path / "store").rename(tmp_path / "model_store")
+    page = (Path(__file__).parents[3] / "docs/recipes.md").read_text("utf-8")
+    code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    code += "import sys; assert 'bikecast' not in sys.modules; print(prediction)"
+    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert model.predict([ROW]) == [round(float(printed), 6)]
+
+
+@pytest.mark.parametrize("target", [{"floor": 28}, {"classes": "above_mean"}])
+def test_model_pt_holds_the_floor_and_the_classes(tmp_path, target):
+    _, model = train_on(tmp_path, target=target, training=BRIEF)
+    module = torchscript.load((tmp_path / "store/repairs/1/model.pt").read_bytes())
+    table = repairs(50)
+    inputs = table.assign(**{f"depot={name}": table.depot == name for name in DEPOTS})[module.input_names]
+    outputs, predictions = module(torch.tensor(inputs.to_numpy(float))), model.predict(table.to_dict("records"))
+    if "classes" in target:
+        assert [int(module.output_names[position]) for position in outputs.argmax(1)] == predictions
+        assert outputs.sum(1).tolist() == pytest.approx([1] * 50)
+    else:
+        assert outputs[:, 0].tolist() == pytest.approx(predictions, abs=1e-6)
+        assert min(predictions) == 28 < max(predictions)
 
 
 @pytest.mark.parametrize("keep", ["best", "cross_validated"])

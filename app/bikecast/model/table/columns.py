@@ -4,7 +4,6 @@ import math
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,58 +12,19 @@ from pydantic import BaseModel, ConfigDict
 
 from bikecast.errors import InvalidInputError
 
-Refusal = Callable[[int, str, str], InvalidInputError]
+CellError = Callable[[int, str, str], InvalidInputError]
 """Makes the error for a row's position, a column, and what is wrong with that cell."""
 
 LARGEST_NUMBER = 1e15
 _CATEGORIES_SHOWN = 30
-_TRUTHS = {"false": 0, "true": 1}
+_BOOLEANS = {"false": 0, "true": 1}
 
 
-def number(value: Any) -> float:
-    """NaN if it is none. Text counts, since a row read from a CSV file holds nothing else."""
-    try:
-        return float(_TRUTHS.get(value.strip().casefold(), value) if isinstance(value, str) else value)
-    except (TypeError, ValueError):
-        return math.nan
+class InputColumns(BaseModel):
+    """The columns that a model reads, as its manifest describes them.
 
-
-def category(value: Any) -> str:
-    """One spelling for 7, 7.0 and "07", for true and 1, and for text that only differs in how it was typed."""
-    text, as_number = " ".join(unicodedata.normalize("NFKC", str(value)).split()), number(value)
-    is_code = "_" in text or (isinstance(value, str) and "e" in text.casefold() and text.casefold() not in _TRUTHS)
-    return f"{as_number + 0:.15g}" if abs(as_number) < LARGEST_NUMBER and not is_code else text
-
-
-def numbers(values: Sequence[Any], column: str, refusal: Refusal) -> NDArray[np.float64]:
-    try:
-        found = np.array(values, np.float64)
-    except ValueError:
-        found = np.array(list(map(number, values)))
-    if (faults := np.flatnonzero(~(np.abs(found) <= LARGEST_NUMBER))).size:
-        row = int(faults[0])
-        raise refusal(row, column, _fault(values[row], f", but must be a number within ±{LARGEST_NUMBER:g}"))
-    return found
-
-
-def positions(values: Sequence[Any], categories: Sequence[str]) -> NDArray[np.int64]:
-    """Where each value is among the categories, whatever its letter case; -1 if it is not."""
-    known = {name.casefold(): position for position, name in enumerate(categories)}
-    found = {value: known.get(category(value).casefold(), -1) for value in set(values)}
-    return np.fromiter(map((found | {None: -1}).__getitem__, values), np.int64, len(values))
-
-
-def known_positions(values: Sequence[Any], categories: Sequence[str], column: str, refusal: Refusal) -> NDArray[Any]:
-    found = positions(values, categories)
-    if (found < 0).any():
-        row = int(found.argmin())
-        seen = ", ".join(categories[:_CATEGORIES_SHOWN]) + (", ..." if len(categories) > _CATEGORIES_SHOWN else "")
-        raise refusal(row, column, _fault(values[row], f", a category never seen in training; those seen are {seen}"))
-    return found
-
-
-class Columns(BaseModel):
-    """Stored in the manifest. The inputs are the numbers, then each category's one-hot, named `column=category`."""
+    The inputs are the numbers, then each category's one-hot, named `column=category`.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -85,22 +45,85 @@ class Columns(BaseModel):
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        """Each used column's inputs."""
-        edges = accumulate((len(self.categories.get(column, (column,))) for column in self.used), initial=0)
-        return {column: slice(*span) for column, span in zip(self.used, pairwise(edges), strict=True)}
+        """Where each used column lies among the inputs."""
+        spans, first = {}, 0
+        for column in self.used:
+            width = len(self.categories[column]) if column in self.categories else 1
+            spans[column] = slice(first, first + width)
+            first += width
+        return spans
 
-    def encode(self, cells: Callable[[str], Sequence[Any]], refusal: Refusal) -> NDArray[np.float64]:
-        """Rows x inputs, before scaling, from each column's cells."""
-        parts: list[NDArray[Any]] = [numbers(cells(column), column, refusal)[:, None] for column in self.ranges]
+    def encode(self, cells_of: Callable[[str], Sequence[Any]], cell_error: CellError) -> NDArray[np.float64]:
+        """Returns rows x inputs, before scaling, from each column's cells."""
+        parts: list[NDArray[Any]] = []
+        for column in self.ranges:
+            parts.append(parse_numbers(cells_of(column), column, cell_error)[:, None])
         for column, names in self.categories.items():
-            parts.append(known_positions(cells(column), names, column, refusal)[:, None] == np.arange(len(names)))
+            positions = known_category_positions(cells_of(column), names, column, cell_error)
+            parts.append(positions[:, None] == np.arange(len(names)))
         return np.concatenate(parts, axis=1, dtype=np.float64)
-
-
-def _fault(value: Any, cause: str) -> str:
-    shown = f"{value:g}" if isinstance(value, float) else f"{value!r:.60}"
-    return "has no value" if is_empty(value) else f"is {shown}{cause}"
 
 
 def is_empty(value: Any) -> bool:
     return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+
+
+def parse_number(value: Any) -> float:
+    """Returns a cell's number, or NaN. Text counts, since a row read from a CSV file holds nothing else."""
+    if isinstance(value, str):
+        value = _BOOLEANS.get(value.strip().casefold(), value)
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def parse_numbers(values: Sequence[Any], column: str, cell_error: CellError) -> NDArray[np.float64]:
+    """Returns a column's numbers, and refuses the first cell that holds none."""
+    try:
+        numbers = np.array(values, np.float64)
+    except ValueError:
+        numbers = np.array([parse_number(value) for value in values])
+    usable = np.abs(numbers) <= LARGEST_NUMBER
+    if not usable.all():
+        row = int(usable.argmin())
+        raise cell_error(row, column, _describe(values[row], f"but must be a number within ±{LARGEST_NUMBER:g}"))
+    return numbers
+
+
+def category_name(value: Any) -> str:
+    """Returns one spelling for 7, 7.0 and "07", for true and 1, and for text that differs only in how it was typed."""
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
+    number = parse_number(value)
+    # Python reads codes such as "1_2" and "3E5" as numbers.
+    has_exponent = isinstance(value, str) and "e" in text.casefold() and text.casefold() not in _BOOLEANS
+    if "_" in text or has_exponent or not abs(number) < LARGEST_NUMBER:
+        return text
+    return f"{number + 0:.15g}"  # adding 0 turns -0 into 0
+
+
+def category_positions(values: Sequence[Any], categories: Sequence[str]) -> NDArray[np.int64]:
+    """Returns where each value is among the categories, whatever its letter case; -1 if it is not."""
+    known = {name.casefold(): position for position, name in enumerate(categories)}
+    position_of = {value: known.get(category_name(value).casefold(), -1) for value in set(values)}
+    position_of[None] = -1
+    return np.array([position_of[value] for value in values], np.int64)
+
+
+def known_category_positions(
+    values: Sequence[Any], categories: Sequence[str], column: str, cell_error: CellError
+) -> NDArray[np.int64]:
+    """Returns where each value is among the categories, and refuses the first that is not."""
+    positions = category_positions(values, categories)
+    if (positions < 0).any():
+        row = int(positions.argmin())
+        seen = ", ".join(categories[:_CATEGORIES_SHOWN]) + (", ..." if len(categories) > _CATEGORIES_SHOWN else "")
+        raise cell_error(
+            row, column, _describe(values[row], f"a category never seen in training; those seen are {seen}")
+        )
+    return positions
+
+
+def _describe(value: Any, objection: str) -> str:
+    shown = f"{value:g}" if isinstance(value, float) else f"{value!r:.60}"
+    return "has no value" if is_empty(value) else f"is {shown}, {objection}"

@@ -1,48 +1,80 @@
-"""A plain multi-layer network."""
+"""A table model's calculation, as `model.pt` holds it."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
+from bikecast.model.scaling import Scaling
 
-def propagate(
-    inputs: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str, scales: list[Tensor] | None = None
-) -> list[Tensor]:
-    """Each hidden layer's values (rows x neurons), then the outputs. `scales` multiplies each hidden layer."""
-    layers: list[Tensor] = []
-    values = inputs
-    for depth in range(len(weights) - 1):
-        values = nn.functional.linear(values, weights[depth], biases[depth])
-        if activation == "sigmoid":
-            values = values.sigmoid()
-        elif activation == "tanh":
-            values = values.tanh()
-        else:
-            values = values.relu()
-        if scales is not None:
-            values = values * scales[depth]
-        layers.append(values)
-    layers.append(nn.functional.linear(values, weights[-1], biases[-1]))
-    return layers
+ACTIVATIONS = {"sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "relu": nn.ReLU}
 
 
-class TableNetwork(nn.Module):
-    """Takes scaled inputs (rows x inputs). `forward` gives the scaled outputs, `trace` every layer."""
+class Perceptron(nn.Module):
+    """A multi-layer perceptron from scaled inputs to scaled outputs. `widths` run from the inputs to the outputs."""
 
-    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str) -> None:
+    def __init__(self, widths: Sequence[int], activation: str) -> None:
         super().__init__()
-        self.activation = activation
-        self.layers = nn.ModuleList(nn.Linear(weight.shape[1], weight.shape[0]) for weight in weights)
-        for layer, weight, bias in zip(self.layers, weights, biases, strict=True):
-            layer.load_state_dict({"weight": weight, "bias": bias})
+        self.hidden = nn.ModuleList(nn.Linear(inputs, neurons) for inputs, neurons in pairwise(widths[:-1]))
+        self.output = nn.Linear(widths[-2], widths[-1])
+        self.activation = ACTIVATIONS[activation]()
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.trace(inputs, None)[-1]
 
     def trace(self, inputs: Tensor, scales: list[Tensor] | None) -> list[Tensor]:
-        weights: list[Tensor] = []
-        biases: list[Tensor] = []
-        for layer in self.layers:
-            weights.append(layer.weight)  # type: ignore[arg-type]
-            biases.append(layer.bias)  # type: ignore[arg-type]
-        return propagate(inputs, weights, biases, self.activation, scales)
+        """Returns each hidden layer (rows x neurons), then the outputs. `scales` multiplies each hidden layer."""
+        layers: list[Tensor] = []
+        values = inputs
+        for depth, layer in enumerate(self.hidden):
+            values = self.activation(layer(values))
+            if scales is not None:
+                values = values * scales[depth]
+            layers.append(values)
+        layers.append(self.output(values))
+        return layers
+
+
+class TableNetwork(nn.Module):
+    """The whole calculation, from a row in the table's own units to its prediction, with every constant."""
+
+    input_means: Tensor
+    input_factors: Tensor
+
+    def __init__(
+        self,
+        perceptron: Perceptron,
+        input_scaling: Scaling,
+        output_names: Sequence[str],
+        output_unit: tuple[float, float],
+        floor: float | None,
+    ) -> None:
+        super().__init__()
+        self.perceptron = perceptron
+        self.input_names, self.output_names = list(input_scaling.names), list(output_names)
+        self.output_offset, self.output_factor = map(float, output_unit)
+        self.floor = -math.inf if floor is None else float(floor)
+        factors = [1 / deviation if deviation else 0.0 for deviation in input_scaling.deviations]
+        self.register_buffer("input_means", torch.tensor(input_scaling.means, dtype=torch.float64))
+        self.register_buffer("input_factors", torch.tensor(factors, dtype=torch.float64))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Returns rows x `output_names`, from rows x `input_names`: the target, or the probability of each class."""
+        return expected_values(self.trace(self.scale(inputs), None)[-1], self.floor)
+
+    def scale(self, inputs: Tensor) -> Tensor:
+        """Returns the inputs as the perceptron reads them."""
+        return ((inputs.double() - self.input_means) * self.input_factors).float()
+
+    def trace(self, scaled_inputs: Tensor, scales: list[Tensor] | None) -> list[Tensor]:
+        """Returns each hidden layer, then the outputs in the target's own unit (for classes, their logits)."""
+        layers = self.perceptron.trace(scaled_inputs, scales)
+        layers[-1] = layers[-1].double() * self.output_factor + self.output_offset
+        return layers
+
+
+def expected_values(outputs: Tensor, floor: float) -> Tensor:
+    """Turns outputs (..., outputs) into each class's probability, or if there is only one, into a floored number."""
+    return outputs.softmax(-1) if outputs.shape[-1] > 1 else outputs.clamp(min=floor)

@@ -12,6 +12,8 @@ Prediction = float | int | str
 
 
 class PredictRequest(BaseModel):
+    """Rows to predict a number or a class for."""
+
     model_config = ConfigDict(extra="forbid")
 
     rows: Annotated[list[Row], Field(min_length=1, max_length=MAX_ROWS)] = Field(

@@ -1,114 +1,167 @@
-"""Running a recipe's epochs, and choosing the one to keep."""
+"""Trains a recipe's perceptron, and chooses the epoch to keep."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
 
 from bikecast.errors import InvalidInputError
-from bikecast.model.table.network import TableNetwork
-from bikecast.training.recipes.descent import Descent
+from bikecast.model.table.network import Perceptron
 from bikecast.training.recipes.recipe import Recipe
-from bikecast.training.report.findings import Losses, smoothed
+from bikecast.training.report.findings import Losses, moving_average
 
-Rows = tuple[Tensor, Tensor]
-"""Inputs and targets."""
-
+_OPTIMISERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}
 _CURVE_POINTS = 250
-_PARTS = 5
+_VALIDATION_PARTS = 5  # keep = "best" validates on one of this many parts of the training rows
 _SMOOTHING_EPOCHS = 11
 
 
+class ScaledRows(NamedTuple):
+    """Rows as the perceptron meets them."""
+
+    inputs: Tensor
+    targets: Tensor
+    """rows x outputs: scaled numbers, or one-hot classes."""
+
+    def take(self, rows: Tensor) -> "ScaledRows":
+        return ScaledRows(self.inputs[rows], self.targets[rows])
+
+
 @dataclass(frozen=True)
-class Fit:
-    network: TableNetwork
-    epochs: int
+class FittedPerceptron:
+    kept: Perceptron
+    kept_epoch: int
+    last: Perceptron
+    """The weights of the last epoch, which the report compares with those kept."""
     losses: Losses
-    last_epoch_test_outputs: Tensor
 
 
 class Trainer:
-    """The test rows only draw the loss curve: no choice depends on them."""
+    """Runs one recipe with one seed. The test rows only draw the loss curve: no choice depends on them."""
 
     def __init__(self, recipe: Recipe, seed: int, progress: Callable[[float], None] | None) -> None:
-        self._recipe, self._plan, self._progress = recipe, recipe.training, progress
+        self._recipe, self._settings, self._progress = recipe, recipe.training, progress
         self._generator = torch.Generator().manual_seed(seed)
+        self._validation_runs = {"last": 0, "best": 1, "cross_validated": self._settings.folds}[self._settings.keep]
         self._epochs_done = 0
-        self._folds = {"last": 0, "best": 1, "cross_validated": self._plan.folds}[self._plan.keep]
 
-    def fit(self, training: Rows, test: Rows) -> Fit:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # faster at this size, and the same seed gives the same sums on any number of cores
-        try:
-            return self._fit(training, test)
-        finally:
-            torch.set_num_threads(threads)
-
-    def _fit(self, training: Rows, test: Rows) -> Fit:
-        """Runs on past the epoch that is kept, so that the report can show what more would have done."""
-        epochs, steps, curves = self._plan.epochs, [], []
-        with torch.inference_mode():
-            kept = self._chosen_epoch(training) if self._folds else epochs
-            descent = Descent(self._recipe, *training, self._generator)
-            for epoch in range(1, epochs + 1):
-                self._run_epoch(descent)
-                if epoch == kept:
-                    parameters = descent.parameters.clone()
-                if epoch in (1, kept, epochs) or epoch % math.ceil(epochs / _CURVE_POINTS) == 0:
+    def fit(self, training: ScaledRows, test: ScaledRows) -> FittedPerceptron:
+        """Trains on past the epoch that is kept, so that the report can show what more would have done."""
+        last_epoch = self._settings.epochs
+        curve_step = math.ceil(last_epoch / _CURVE_POINTS)
+        steps, training_losses, test_losses = [], [], []
+        with _one_thread():
+            kept_epoch = self._choose_epoch(training) if self._validation_runs else last_epoch
+            for epoch, perceptron in self._epochs(training):
+                if epoch == kept_epoch:
+                    kept = copy.deepcopy(perceptron)
+                if epoch in (1, kept_epoch, last_epoch) or epoch % curve_step == 0:
                     steps.append(epoch)
-                    curves.append([descent.loss(*training), descent.loss(*test)])
-                    self._check(sum(curves[-1]))
-            last_outputs = descent.outputs(test[0])
-            descent.parameters.copy_(parameters)
-        on_training, on_test = zip(*curves, strict=True)
-        losses = Losses(steps, on_training, on_test, kept=kept if self._folds else None)
-        return Fit(descent.network(), kept, losses, last_outputs)
+                    training_losses.append(self._loss(perceptron, training).item())
+                    test_losses.append(self._loss(perceptron, test).item())
+                    self._check_finite(training_losses[-1] + test_losses[-1])
+        losses = Losses(steps, training_losses, test_losses, kept=kept_epoch if self._validation_runs else None)
+        return FittedPerceptron(kept, kept_epoch, perceptron, losses)
 
-    def _chosen_epoch(self, rows: Rows) -> int:
-        """By the smoothed error on training rows that are set aside: each fold in turn, or one random fifth."""
-        size, parts = len(rows[0]), self._folds if self._folds > 1 else _PARTS
-        if size < parts:
-            raise InvalidInputError(f"{size} training rows are too few for {parts} folds")
-        folds = torch.randperm(size, generator=self._generator).tensor_split(parts)[: self._folds]
-        means, deviations = np.mean([self._validated(*_apart(rows, fold)) for fold in folds], axis=0)
-        errors = smoothed(means, _SMOOTHING_EPOCHS)
+    def _epochs(self, rows: ScaledRows) -> Iterator[tuple[int, Perceptron]]:
+        """Trains a new perceptron, and yields it after each epoch, counted from 1."""
+        settings, perceptron = self._settings, self._new_perceptron(rows)
+        optimiser = _OPTIMISERS[settings.optimiser](perceptron.parameters(), lr=settings.learning_rate)
+        for epoch in range(1, settings.epochs + 1):
+            for batch in self._batches(rows):
+                perceptron.zero_grad()
+                self._loss(perceptron, batch).backward()
+                optimiser.step()
+            self._epochs_done += 1
+            if self._progress:
+                self._progress(self._epochs_done / (settings.epochs * (1 + self._validation_runs)))
+            yield epoch, perceptron
+
+    def _new_perceptron(self, rows: ScaledRows) -> Perceptron:
+        network = self._recipe.network
+        perceptron = Perceptron([rows.inputs.shape[1], *network.hidden, rows.targets.shape[1]], network.activation)
+        layers = [module for module in perceptron.modules() if isinstance(module, nn.Linear)]
+        for layer in layers:
+            bound = layer.in_features**-0.5  # as nn.Linear starts, but from the seed
+            for parameter in layer.parameters():
+                nn.init.uniform_(parameter, -bound, bound, generator=self._generator)
+        with torch.no_grad():
+            # An input that is always 0 is never trained, and must not keep a random weight.
+            layers[0].weight.mul_(rows.inputs.any(dim=0))
+        return perceptron
+
+    def _batches(self, rows: ScaledRows) -> Iterator[ScaledRows]:
+        count = len(rows.inputs)
+        size = count if self._settings.batch_size == "all" else min(self._settings.batch_size, count)
+        if self._settings.shuffle and size < count:
+            rows = rows.take(torch.randperm(count, generator=self._generator))
+        return map(ScaledRows, rows.inputs.split(size), rows.targets.split(size))
+
+    def _loss(self, perceptron: Perceptron, rows: ScaledRows, reduction: str = "mean") -> Tensor:
+        """Returns the squared error, or for classes the cross-entropy."""
+        outputs = perceptron(rows.inputs)
+        if not self._recipe.target.classes:
+            return mse_loss(outputs, rows.targets, reduction=reduction)
+        logits = outputs.sigmoid() if self._recipe.network.squash_outputs else outputs
+        return cross_entropy(logits, rows.targets, reduction=reduction)
+
+    def _choose_epoch(self, rows: ScaledRows) -> int:
+        """Returns the epoch to keep, by the error on training rows set aside: each fold, or one random fifth."""
+        count, cross_validates = len(rows.inputs), self._validation_runs > 1
+        parts = self._validation_runs if cross_validates else _VALIDATION_PARTS
+        if count < parts:
+            raise InvalidInputError(f"{count} training rows are too few for {parts} folds")
+        folds = torch.randperm(count, generator=self._generator).tensor_split(parts)[: self._validation_runs]
+        means, deviations = np.mean([self._validation_errors(rows, fold) for fold in folds], axis=0)
+        errors = moving_average(means, _SMOOTHING_EPOCHS)
         best = int(errors.argmin())
-        if self._folds > 1:
+        if cross_validates:
             return best + 1
         # One fold cannot tell apart epochs within a standard error of the best, and the earliest has overfitted least.
-        earliest = int((errors <= errors[best] + deviations[best] / math.sqrt(len(folds[0]))).argmax()) + 1
+        standard_error = deviations[best] / math.sqrt(len(folds[0]))
+        earliest = int((errors <= errors[best] + standard_error).argmax()) + 1
+        if self._settings.batch_size == "all":
+            return earliest
         # With the fifth back in, the same number of steps takes fewer epochs.
-        return earliest if self._plan.batch_size == "all" else math.ceil(earliest * (1 - 1 / _PARTS))
+        return math.ceil(earliest * (1 - 1 / _VALIDATION_PARTS))
 
-    def _validated(self, training: Rows, validation: Rows) -> NDArray[np.float64]:
-        """For each epoch, the mean and the deviation of the validation rows' errors."""
-        descent, found = Descent(self._recipe, *training, self._generator), []
-        for _ in range(self._plan.epochs):
-            self._run_epoch(descent)
-            errors = descent.errors(*validation).numpy()
-            self._check(float(errors.max()))
-            found.append((errors.mean(dtype=float), errors.std(dtype=float)))
-        return np.array(found).T
+    def _validation_errors(self, rows: ScaledRows, fold: Tensor) -> NDArray[np.float64]:
+        """Trains without `fold`, and returns 2 x epochs: the mean and the deviation of the errors on it.
 
-    def _run_epoch(self, descent: Descent) -> None:
-        descent.run_epoch()
-        self._epochs_done += 1
-        if self._progress:
-            self._progress(self._epochs_done / (self._plan.epochs * (1 + self._folds)))
+        A row's error is absolute, or for classes its cross-entropy.
+        """
+        in_fold = torch.isin(torch.arange(len(rows.inputs)), fold)
+        validation, means, deviations = rows.take(in_fold), [], []
+        for _, perceptron in self._epochs(rows.take(~in_fold)):
+            losses = self._loss(perceptron, validation, reduction="none").detach().double()
+            errors = losses if self._recipe.target.classes else losses.sqrt()
+            means.append(errors.mean().item())
+            deviations.append(errors.std(correction=0).item())
+            self._check_finite(means[-1])
+        return np.array([means, deviations])
 
-    def _check(self, loss: float) -> None:
+    def _check_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise InvalidInputError(
-                f"the training diverged; lower learning_rate (now {self._plan.learning_rate:g}), "
+                f"the training diverged; lower learning_rate (now {self._settings.learning_rate:g}), "
                 "or standardise the inputs and the target"
             )
 
 
-def _apart(rows: Rows, held_out: Tensor) -> tuple[Rows, Rows]:
-    kept = torch.ones(len(rows[0]), dtype=torch.bool)
-    kept[held_out] = False
-    return (rows[0][kept], rows[1][kept]), (rows[0][~kept], rows[1][~kept])
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Trains on one thread, which is faster at this size and gives a seed the same sums on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

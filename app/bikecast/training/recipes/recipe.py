@@ -61,6 +61,8 @@ class ReportSection(_Section):
 
 
 class Recipe(_Section):
+    """A recipe file, with a field for each of its sections. docs/recipes.md explains the keys."""
+
     description: str = ""
     credit: str | None = None
     target: TargetSection
@@ -73,7 +75,8 @@ class Recipe(_Section):
 
     @property
     def standardised(self) -> tuple[str, ...]:
-        return (*self.inputs.standardised, *[ROW_NUMBER] * self.inputs.row_number)
+        """The input columns that are scaled, with the row number if the recipe asks for it."""
+        return (*self.inputs.standardised, ROW_NUMBER) if self.inputs.row_number else self.inputs.standardised
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -96,6 +99,7 @@ class Recipe(_Section):
 
 
 def read_recipe(name_or_file: str) -> Recipe:
+    """Reads a built-in recipe by its name, or a TOML file."""
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
     path = built_in.get(name_or_file, Path(name_or_file))
     if not path.is_file():

@@ -11,12 +11,12 @@ from bikecast.data.tables import cells as typed
 from bikecast.data.tables.files import Files
 from bikecast.data.tables.table import Rows
 from bikecast.errors import InvalidInputError
-from bikecast.model.table.columns import numbers
+from bikecast.model.table.columns import parse_numbers
 from bikecast.training.recipes.recipe import ROW_NUMBER, Recipe
 
 
 @dataclass(frozen=True)
-class Table:
+class RecipeTable:
     """The columns that a recipe names, under the recipe's spelling."""
 
     path: Path
@@ -25,9 +25,9 @@ class Table:
     """As an editor shows them."""
     unused: tuple[str, ...]
 
-    def take(self, rows: NDArray[Any]) -> "Table":
+    def take(self, rows: NDArray[Any]) -> "RecipeTable":
         cells = {column: values[rows] for column, values in self.cells.items()}
-        return Table(self.path, cells, self.row_numbers[rows], self.unused)
+        return RecipeTable(self.path, cells, self.row_numbers[rows], self.unused)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -36,13 +36,13 @@ class Table:
         return list(self.cells[column])
 
     def numbers(self, column: str) -> NDArray[np.float64]:
-        return numbers(self[column], column, self.refusal)
+        return parse_numbers(self[column], column, self.cell_error)
 
-    def refusal(self, row: int, column: str, cause: str) -> InvalidInputError:
+    def cell_error(self, row: int, column: str, cause: str) -> InvalidInputError:
         return InvalidInputError(f"{self.path}, row {self.row_numbers[row]}: {column} {cause}")
 
 
-def read_columns(path: Path, recipe: Recipe) -> Table:
+def read_columns(path: Path, recipe: Recipe) -> RecipeTable:
     report, inputs, target = recipe.report, recipe.inputs, recipe.target
     numeric = {*inputs.standardised, *inputs.unchanged, report.baseline, target.classes != "values" and target.column}
     named = target.column, *inputs.one_hot, *inputs.unchanged, *inputs.standardised, *report.name_rows_by
@@ -58,7 +58,9 @@ def read_columns(path: Path, recipe: Recipe) -> Table:
     }
     filled = np.flatnonzero(np.any([typed.filled(rows[header]) for header in headers.values()], axis=0))
     unused = tuple(header for header in table.headers if header not in recipe.input_columns)
-    found = Table(path, cells, rows.first_row + np.arange(len(rows)), unused).take(filled[: recipe.split.first_rows])
+    found = RecipeTable(path, cells, rows.first_row + np.arange(len(rows)), unused).take(
+        filled[: recipe.split.first_rows]
+    )
     if inputs.row_number:
         found.cells[ROW_NUMBER] = np.arange(len(found)) + 1
     return found

@@ -13,12 +13,13 @@ from bikecast.errors import DamagedVersionError, InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.inspection.table import survey
 from bikecast.model.scaling import SCALING_FILE
-from bikecast.model.table.model import TableModel
+from bikecast.model.table.model import TableModel, whole_network
+from bikecast.model.table.network import Perceptron
 from bikecast.store.store import Store
 from bikecast.training.recipes import assessment
-from bikecast.training.recipes.examples import Examples, examples
+from bikecast.training.recipes.examples import Examples, Subset, read_examples
 from bikecast.training.recipes.facets import facets
-from bikecast.training.recipes.fit import Trainer
+from bikecast.training.recipes.fit import FittedPerceptron, ScaledRows, Trainer
 from bikecast.training.recipes.recipe import Recipe, read_recipe
 from bikecast.training.report.findings import Findings
 from bikecast.training.report.page import REPORT_FILE, render
@@ -28,6 +29,8 @@ _SURVEYED_ROWS = 5_000
 
 @dataclass(frozen=True)
 class TrainedRecipe:
+    """A stored version of a table model, and how it did."""
+
     version: str
     scores: dict[str, float]
     findings: Findings
@@ -37,8 +40,10 @@ class TrainedRecipe:
         return self.findings.all_warnings()
 
     def summary(self) -> str:
+        """Returns the scores as lines for a terminal."""
         scores = self.findings.worded_scores()
-        lines = (f"  {name:<{max(map(len, scores))}}  {score}" for name, score in scores.items())
+        width = max(map(len, scores))
+        lines = (f"  {name:<{width}}  {score}" for name, score in scores.items())
         return "\n".join([f"On {len(self.findings.held_out.actual):,} rows that it had not learned from:", *lines])
 
 
@@ -52,64 +57,90 @@ def train_recipe(
     progress: Callable[[float], None] | None = None,
     keep_report: bool = True,
 ) -> TrainedRecipe:
-    """`recipe` is a built-in one's name or a file. The report shows the test rows, so a shared version has none."""
-    plan = read_recipe(recipe)
+    """Trains, tests and stores a table model. `recipe` is a built-in one's name or a file.
+
+    The report shows the test rows, so a version that is to be shared does not keep it.
+    """
+    settings = read_recipe(recipe)
     store.check_writable(name)
     _check_kind(store, name)
-    rows = examples(table, plan, seed)
-    offset, factor = rows.target.unit(rows.scaling)
-    training, test = (
-        (torch.from_numpy(part.inputs), torch.from_numpy((part.targets - offset) / (factor or 1)).float())
-        for part in (rows.training, rows.test)
-    )
-    fit = Trainer(plan, seed, progress).fit(training, test)
+    examples = read_examples(table, settings, seed)
+    training, test = _scaled(examples, examples.training), _scaled(examples, examples.test)
+    fitted = Trainer(settings, seed, progress).fit(training, test)
 
-    manifest = _manifest(plan, rows) | {"seed": seed, "epochs": fit.epochs}
-    files = torchscript.export(fit.network) | {SCALING_FILE: rows.scaling.to_json()}
-    model = TableModel(name, "0", manifest, files)
-    sample = np.random.default_rng(seed).permutation(len(rows.training.table))[:_SURVEYED_ROWS]
-    words = facets(plan, rows.columns, rows.training.table.take(sample))
-    manifest["survey"] = survey(model, rows.training.inputs, sample, words)
+    manifest = _manifest(settings, examples) | {"seed": seed, "epochs": fitted.kept_epoch}
+    files = _model_files(fitted.kept, examples)
+    model, last_epoch = TableModel(name, "0", manifest, files), None
+    if settings.training.keep != "last":
+        last_epoch = TableModel(name, "0", manifest, _model_files(fitted.last, examples))
+    scores = assessment.scores(settings, examples, model, last_epoch)
 
-    held_out = assessment.held_out(plan, rows, model)
-    scores = assessment.scores(plan, rows, model, fit.last_epoch_test_outputs.numpy() * factor + offset)
-    own, baseline, *_ = scores.values()
-    losing = [f"A plain guess does better on the test rows: its error is {baseline:.3g}, and the model's {own:.3g}."]
-    shape = [len(rows.columns.input_names), *plan.network.hidden, len(rows.target.output_names)]
-    facts = {
-        "Recipe": plan.description or Path(recipe).name,
-        "Data": f"{table.name}: {len(training[0]):,} training rows, {len(test[0]):,} test rows",
-        "Network": f"{'-'.join(map(str, shape))}, {plan.network.activation}",
-        "Epoch kept": f"{fit.epochs:,} of {plan.training.epochs:,}",
-        "Seed": str(seed),
-        **({} if rows.target.classes else {"Interval": "from the errors on the training rows"}),
-        **({"Credit": plan.credit} if plan.credit else {}),
-    }
-    warnings = [*losing * (own > baseline), *rows.warnings]
-    findings = Findings(name, facts, scores, fit.losses, held_out, warnings, plan.report.baseline or Findings.baseline)
-    version = store.add(
-        name, files | ({REPORT_FILE: render(findings)} if keep_report else {}), manifest | {"scores": scores}
+    sample = np.random.default_rng(seed).permutation(len(examples.training.table))[:_SURVEYED_ROWS]
+    words = facets(settings, examples.columns, examples.training.table.take(sample))
+    manifest |= {"survey": survey(model, training.inputs.numpy(), sample, words), "scores": scores}
+
+    findings = Findings(
+        title=name,
+        facts={"Recipe": settings.description or Path(recipe).name} | _facts(settings, examples, fitted, seed),
+        scores=scores,
+        losses=fitted.losses,
+        held_out=assessment.held_out(settings, examples, model),
+        warnings=[*assessment.baseline_warnings(examples, scores), *examples.warnings],
+        baseline=settings.report.baseline or Findings.baseline,
     )
+    if keep_report:
+        files[REPORT_FILE] = render(findings)
+    version = store.add(name, files, manifest)
     if promote:
         store.promote(name, version)
     return TrainedRecipe(version, scores, findings)
 
 
-def _manifest(recipe: Recipe, rows: Examples) -> dict[str, Any]:
+def _scaled(examples: Examples, rows: Subset) -> ScaledRows:
+    return ScaledRows(torch.from_numpy(examples.scaled_inputs(rows)), torch.from_numpy(examples.scaled_targets(rows)))
+
+
+def _model_files(perceptron: Perceptron, examples: Examples) -> dict[str, bytes]:
+    network = whole_network(perceptron, examples.columns, examples.target, examples.scaling)
+    return torchscript.export(network) | {SCALING_FILE: examples.scaling.to_json()}
+
+
+def _manifest(recipe: Recipe, examples: Examples) -> dict[str, Any]:
     return {
         "kind": "table",
-        "features": rows.columns.input_names,
+        "features": examples.columns.input_names,
         "layers": {f"hidden{depth}": width for depth, width in enumerate(recipe.network.hidden, 1)},
-        "columns": rows.columns.model_dump(),
-        "target": rows.target.model_dump(),
+        "columns": examples.columns.model_dump(),
+        "target": examples.target.model_dump(),
         "recipe": recipe.model_dump(exclude={"words", "credit"}),
-        "data": {"training_rows": len(rows.training.table), "test_rows": len(rows.test.table), "sha256": rows.digest()},
+        "data": {
+            "training_rows": len(examples.training.table),
+            "test_rows": len(examples.test.table),
+            "sha256": examples.digest(),
+        },
         "credit": recipe.credit,
     }
 
 
+def _facts(recipe: Recipe, examples: Examples, fitted: FittedPerceptron, seed: int) -> dict[str, str]:
+    """Returns the lines under the report's title."""
+    training, test = examples.training.table, examples.test.table
+    widths = [len(examples.columns.input_names), *recipe.network.hidden, len(examples.target.output_names)]
+    facts = {
+        "Data": f"{training.path.name}: {len(training):,} training rows, {len(test):,} test rows",
+        "Network": f"{'-'.join(map(str, widths))}, {recipe.network.activation}",
+        "Epoch kept": f"{fitted.kept_epoch:,} of {recipe.training.epochs:,}",
+        "Seed": str(seed),
+    }
+    if not examples.target.classes:
+        facts["Interval"] = "from the errors on the training rows"
+    if recipe.credit:
+        facts["Credit"] = recipe.credit
+    return facts
+
+
 def _check_kind(store: Store, name: str) -> None:
-    """Dispatch would lose its forecasts the moment a table model became current under their name."""
+    """Refuses a demand model's name: dispatch would lose its forecasts the moment a table model became current."""
     with suppress(DamagedVersionError):
         if (current := store.current(name)) and store.manifest(name, current)["kind"] != "table":
             raise InvalidInputError(f"{name} is a demand model; give the recipe's model another --name", "name")

@@ -16,7 +16,8 @@ _INK, _BLUE, _ORANGE, _RED = "#24303c", "#1769c2", "#d9730d", "#c62f2f"
 _TICKS = 7
 
 
-def losses(curves: Losses) -> Figure:
+def loss_chart(curves: Losses) -> Figure:
+    """Draws the training and held-out losses, and marks the step that was kept."""
     steps = [int(step) for step in curves.steps]
     lines = [("training rows", curves.training, _BLUE), ("held-out rows", curves.held_out, _ORANGE)]
     data = [_line(name, np.array(values), colour) | {"x": steps} for name, values, colour in lines]
@@ -29,8 +30,8 @@ def losses(curves: Losses) -> Figure:
     return {"data": data, "layout": layout}
 
 
-def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
-    """Points are drawn by position, since a table's rows need have no time."""
+def prediction_chart(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
+    """Draws predictions against actuals, and shades the marked days. Points go by position: rows may have no time."""
     names = [_text(name) for name in held_out.point_names or held_out.days]
     data = []
     if held_out.low is not None and held_out.high is not None:
@@ -46,6 +47,7 @@ def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
         y_axis |= {"tickvals": list(range(len(held_out.classes))), "ticktext": list(map(_text, held_out.classes))}
     data += [trace | {"text": names, "hovertemplate": "%{y}  (%{text})"} for trace in (actual, predicted)]
 
+    # A run is the positions of one day's points.
     runs = [list(run) for _, run in groupby(range(len(names)), held_out.days.__getitem__)]
     ticks = [run[0] for run in runs[:: len(runs) // _TICKS + 1]]
     layout = _layout({"tickvals": ticks, "ticktext": [_text(held_out.days[tick]) for tick in ticks]}, y_axis)
@@ -56,7 +58,7 @@ def predictions(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
 
 
 def _text(text: str) -> str:
-    """Plotly reads tags in any text."""
+    """Escapes text, in which Plotly would read tags."""
     return html.escape(text, quote=False)
 
 
@@ -66,6 +68,7 @@ def _line(name: str, values: NDArray[Any], colour: str) -> Figure:
 
 
 def _span(kind: str, begin: float, end: float) -> Figure:
+    """Returns a line or rectangle over the chart's whole height."""
     return {"type": kind, "x0": begin, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
 
 

@@ -22,7 +22,7 @@ _SCORE_WORDS = {
     "weekly_mean_wql": "Quantile loss of the weekly mean",
     "system_wql": "Quantile loss of the system's total",
 }
-_SHARE_WORDS = {
+_PERCENTAGE_WORDS = {
     "gain": "Gain over the weekly mean",
     "outside_80": "Outside the 80% interval",
     "system_outside_80": "System's total outside its interval",
@@ -33,12 +33,13 @@ _SHARE_WORDS = {
 }
 
 
-def figure(value: float) -> str:
+def format_number(value: float) -> str:
+    """Returns three significant digits, or a whole number if it has more."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def smoothed(values: Sequence[float] | NDArray[Any], window: int) -> NDArray[np.float64]:
-    """The centred moving average over an odd `window`."""
+def moving_average(values: Sequence[float] | NDArray[Any], window: int) -> NDArray[np.float64]:
+    """Returns the centred moving average over an odd `window`."""
     return np.convolve(np.pad(values, window // 2, mode="edge"), np.ones(window) / window, mode="valid")
 
 
@@ -56,10 +57,11 @@ class Losses:
     """What a perfect model would score, for a loss such as a likelihood that does not reach 0."""
 
     def overfitting(self) -> str | None:
-        """A plain warning if the stored weights do much worse on unseen rows than they could or than they seem to."""
+        """Returns a warning if the stored weights do much worse on unseen rows than earlier, or than on seen ones."""
         kept = -1 if self.kept is None else int(np.abs(np.subtract(self.steps, self.kept)).argmin())
         window = 1 + len(self.steps) // 50 * 2  # one lucky step is not a best that the model fell from
-        training, held_out = (smoothed(losses, window) - self.floor for losses in (self.training, self.held_out))
+        training = moving_average(self.training, window) - self.floor
+        held_out = moving_average(self.held_out, window) - self.floor
         best = int(held_out.argmin())
         if held_out[kept] > RISE_LIMIT * held_out[best] > 0 and training[kept] < training[best]:
             return (
@@ -97,6 +99,8 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that one report shows."""
+
     title: str
     facts: Mapping[str, str]
     """Shown under the title, such as {"Data": "2011-01-01 to 2012-12-31", "Seed": "0"}."""
@@ -109,14 +113,16 @@ class Findings:
     """The guess that `baseline_mae` is the error of."""
 
     def worded_scores(self) -> dict[str, str]:
-        words = _SCORE_WORDS | _SHARE_WORDS
-        return {
-            words.get(name, name).format(baseline=self.baseline): f"{score:.1%}"
-            if name in _SHARE_WORDS
-            else figure(score)
-            for name, score in self.scores.items()
-        }
+        """Returns each score as text, under its name in plain words."""
+        worded = {}
+        for name, score in self.scores.items():
+            if name in _PERCENTAGE_WORDS:
+                worded[_PERCENTAGE_WORDS[name]] = f"{score:.1%}"
+            else:
+                worded[_SCORE_WORDS.get(name, name).format(baseline=self.baseline)] = format_number(score)
+        return worded
 
     def all_warnings(self) -> list[str]:
+        """Returns the warnings, with that of overfitting first."""
         overfitting = self.losses.overfitting()
         return [overfitting, *self.warnings] if overfitting else list(self.warnings)
