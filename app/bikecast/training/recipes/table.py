@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bikecast.data.tables import cells as typed
-from bikecast.data.tables.files import Files
-from bikecast.data.tables.table import Rows
 from bikecast.errors import InvalidInputError
+from bikecast.importing.tables import cells as typed
+from bikecast.importing.tables.files import Files
+from bikecast.importing.tables.table import Rows
 from bikecast.model.table.columns import parse_numbers
 from bikecast.training.recipes.recipe import ROW_NUMBER, Recipe
 
