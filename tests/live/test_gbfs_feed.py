@@ -22,7 +22,7 @@ def published(version="2.3", ttl=0, **patience):
 
         async def read(times):
             snapshots = await asyncio.gather(*(feed.snapshot() for _ in range(times)))
-            return [report.bikes for snapshot in snapshots for report in snapshot.reports]
+            return [report.bikes for snapshot in snapshots for report in snapshot.stations]
 
         yield operator, lambda times=1: runner.run(read(times)), failures
 
@@ -55,7 +55,7 @@ def test_requests_that_wait_together_share_one_fetch():
     ("change", "cause"),
     [
         ({"age": 3600}, "stale.*60 minutes ago"),
-        ({"silence": 3 * 86400}, "stale: no station has reported"),
+        ({"silence": 3 * 86400}, "stale: its stations last reported"),
         ({"stations": {}}, "lists no stations"),
         ({"faults": {"station_status": lambda: (502, {})}}, "HTTP 502 for station_status"),
         ({"faults": {"gbfs": lambda: (200, b"<html>Log in</html>")}}, "other than a JSON object for gbfs.json"),

@@ -1,37 +1,54 @@
 """The stations' present stock, from a list or from GBFS, matched to the stations that a model knows."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from bikecast.data import gbfs
-from bikecast.data.system import Station, station_index
-from bikecast.dispatch.request import StationStock
-from bikecast.dispatch.risk import MAX_DOCKS
-from bikecast.errors import InvalidInputError, TooLargeError
-from bikecast.model.demand.request import MAX_STATIONS
+from bikecast.data.gbfs_status import Position, StationStatus, SystemStatus
+from bikecast.data.system import Station, System, station_index
+from bikecast.dispatch.stock_checks import (
+    SAME_STATION_KM,
+    Match,
+    age_fault,
+    check_ids,
+    check_positions,
+    match_status,
+    position_of,
+)
+from bikecast.dispatch.stock_request import MAX_DOCKS, StationStock, StockFields
+from bikecast.errors import InvalidInputError
 
-Reason = Literal["unknown", "duplicate", "closed", "valet", "silent", "no_docks", "unreadable"]
-Position = tuple[float, float] | None
+Reason = Literal["unknown", "missing", "elsewhere", "duplicate", "closed", "valet", "silent", "no_docks", "unreadable"]
 
-LONG_SILENCE = timedelta(hours=24)
+_UNLIMITED_ROOM = 60  # free places to follow at a station that has no limit: more than it is likely to gain
+_FEWEST_PLACED = 3  # a list may move a station or two on purpose
 
 
-class Held(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class StationState:
+    """What one station holds now."""
+
     station_id: str
     """As the caller or the feed names it."""
     column: int
     """Its place among the model's stations."""
     bikes: int
+    """Those that can be ridden."""
     docks: int
-    """Usable ones: the bikes and the free docks."""
-    position: Position
-    name: str | None
+    """Usable ones: `bikes` and the free docks. Each broken or flat bike fills a further dock."""
+    position: Position | None = None
+    name: str | None = None
+    broken: int = 0
+    flat: int = 0
+    unlimited: bool = False
+    """No return fails here, and `docks` is only a ceiling for calculations."""
 
 
 class Skipped(NamedTuple):
+    """A station that gets no advice."""
+
     station_id: str
     reason: Reason
     detail: str
@@ -39,98 +56,188 @@ class Skipped(NamedTuple):
 
 @dataclass
 class Stock:
-    held: list[Held] = field(default_factory=list)
+    """The stations that get advice, and those that do not."""
+
+    stations: list[StationState] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     columns: dict[str, int] = field(default_factory=dict)
-    """Every station that the model knows, skipped or not."""
+    """The place among the model's stations of each one given that the model knows, skipped or not."""
     as_of: datetime | None = None
+    """When the stations last reported; None for a list."""
+    shut: bool = False
+    """Whether the whole system is not renting, as at night."""
 
-    def add(self, known: Station, held: Held) -> None:
-        if not held.docks:
-            self.skipped.append(Skipped(held.station_id, "no_docks", "it has no usable dock"))
-        elif held.docks > MAX_DOCKS:
-            self.skipped.append(Skipped(held.station_id, "valet", f"it reports more than {MAX_DOCKS} docks"))
+    @property
+    def held(self) -> list[StationState]:  # until dispatch has switched
+        return self.stations
+
+    def add(self, known: Station, state: StationState) -> None:
+        """Adds a station, with the model's name and position if it has none, or skips one that has no usable size."""
+        if state.unlimited:
+            ceiling = min(MAX_DOCKS, max(state.docks, state.bikes + _UNLIMITED_ROOM))
+            state = replace(state, docks=max(ceiling, state.bikes))
+        if not (state.docks or state.broken or state.flat):
+            self.skip(state.station_id, "no_docks", "it has no usable dock")
+        elif max(state.docks, state.broken, state.flat) > MAX_DOCKS:
+            self.skip(state.station_id, "valet", f"it reports more than {MAX_DOCKS} docks")
         else:
-            self.held.append(Held(*held[:4], held.position or _position(known), held.name or known.name))
+            position, name = state.position or position_of(known), state.name or known.name
+            self.stations.append(replace(state, position=position, name=name))
 
-    def add_unknown(self, station_id: str) -> None:
-        self.skipped.append(Skipped(station_id, "unknown", "the model has no station with this id or alias"))
+    def skip(self, station_id: str, reason: Reason, detail: str) -> None:
+        self.skipped.append(Skipped(station_id, reason, detail))
+
+    def skip_unknown(self, station_id: str) -> None:
+        self.skip(station_id, "unknown", "the model has no station with this id or alias")
 
 
-def from_list(rows: Sequence[StationStock], known: Sequence[Station]) -> Stock:
-    index, stock, first_rows = station_index(known), Stock(), dict[int, int]()
+def read_stock(
+    request: StockFields, system: System, known: Sequence[Station], start: float, feed: SystemStatus | None = None
+) -> Stock:
+    """Returns the stock that a request gives, or else the feed's, for the model's stations `known`.
+
+    Another system's stock is refused, and so is one that cannot be the stock at `start`, in Unix seconds.
+    """
+    status = _posted_status(request) or feed
+    returns_when_full = bool(request.returns_when_full)
+    if request.stations is not None:
+        _check_list(request.stations, system, known)
+        stock = from_list(request.stations, known, returns_when_full)
+    elif status:
+        stock = from_gbfs(status, known, returns_when_full, system)
+        if fault := age_fault(status, start):
+            at_fault = "start" if status is feed else "station_status"
+            raise InvalidInputError(f"this is not the stock at start: {fault}", at_fault)
+    else:
+        raise InvalidInputError("give the stock as stations or station_status; this model has no GBFS feed", "stations")
+    given = set(stock.columns.values())
+    for column, station in enumerate(known):
+        if column not in given:
+            stock.skip(station.station_id, "missing", "the model has this station, and the stock does not list it")
+    return stock
+
+
+def _posted_status(request: StockFields) -> SystemStatus | None:
+    if request.station_status is None:
+        for name in ("station_information", "vehicle_types", "vehicle_status"):
+            if getattr(request, name) is not None:
+                raise InvalidInputError(f"{name} goes with station_status, which is missing", name)
+        return None
+    if request.stations is not None:
+        raise InvalidInputError("give the stock as stations or as station_status, not both", "stations")
+    return gbfs.read_status(
+        request.station_status, request.station_information, request.vehicle_types, request.vehicle_status
+    )
+
+
+def _check_list(rows: Sequence[StationStock], system: System, known: Sequence[Station]) -> None:
+    by_name = {name: known[column] for name, column in station_index(known).items()}
+    matches = [Match(row.station_id, position_of(row), by_name.get(row.station_id)) for row in rows]
+    if sum(match.position is not None for match in matches) >= _FEWEST_PLACED:
+        check_positions(matches, system, "stations")
+    check_ids(matches, known, "stations")
+
+
+def from_list(rows: Sequence[StationStock], known: Sequence[Station], returns_when_full: bool = False) -> Stock:
+    """Returns the stock of a posted list."""
+    index, stock = station_index(known), Stock()
+    first_rows: dict[int, int] = {}
     for number, row in enumerate(rows):
         if (column := index.get(row.station_id)) is None:
-            stock.add_unknown(row.station_id)
+            stock.skip_unknown(row.station_id)
             continue
         if first_rows.setdefault(column, number) != number:
             message = f"station {row.station_id!r} is already given as stations[{first_rows[column]}]"
             raise InvalidInputError(message, f"stations[{number}].station_id")
         stock.columns[row.station_id] = column
         capacity, filled = row.capacity, row.bikes + row.unusable_bikes
-        if capacity is None and (recorded := known[column].capacity) is not None:
+        if returns_when_full:
+            capacity = max(capacity or 0, filled)
+        elif capacity is None and (recorded := known[column].capacity) is not None:
             capacity = max(recorded, filled)  # docks may have been added since
         if capacity is None:
-            stock.skipped.append(Skipped(row.station_id, "no_docks", "no capacity was given, and the model knows none"))
-        elif filled > capacity:
-            message = f"station {row.station_id!r} holds {filled} bikes, usable or not, in a capacity of {capacity}"
+            stock.skip(row.station_id, "no_docks", "no capacity was given, and the model knows none")
+            continue
+        if filled > capacity:
+            message = (
+                f"station {row.station_id!r} holds {filled} bikes, usable or not, in a capacity of {capacity};"
+                " set returns_when_full if bikes can be left beside a full rack"
+            )
             raise InvalidInputError(message, f"stations[{number}].bikes")
-        else:
-            docks = capacity - row.unusable_bikes
-            stock.add(known[column], Held(row.station_id, column, row.bikes, docks, _position(row), None))
+        state = StationState(
+            station_id=row.station_id,
+            column=column,
+            bikes=row.bikes,
+            docks=capacity - row.unusable_bikes,
+            position=position_of(row),
+            broken=row.unusable_bikes - getattr(row, "flat_batteries", 0),
+            flat=getattr(row, "flat_batteries", 0),  # until dispatch has switched
+            unlimited=returns_when_full,
+        )
+        stock.add(known[column], state)
     return stock
 
 
-def from_gbfs(snapshot: gbfs.Snapshot, known: Sequence[Station]) -> Stock:
-    if len(snapshot.reports) + len(snapshot.unreadable) > MAX_STATIONS:
-        raise TooLargeError(f"station_status lists more than {MAX_STATIONS:,} stations", "station_status")
-    stock = Stock(columns=match(snapshot.reports, station_index(known)), as_of=snapshot.updated)
-    stock.skipped += [Skipped(place, "unreadable", "this entry has no station_id") for place in snapshot.unreadable]
-    first_reports: dict[int, gbfs.Report] = {}
-    for report in snapshot.reports:
-        name, column = report.station_id, stock.columns.get(report.station_id)
-        if column is None:
-            stock.add_unknown(name)
-        elif (first := first_reports.setdefault(column, report)) is not report:
-            stock.skipped.append(Skipped(name, "duplicate", f"it is already listed as {first.station_id!r}"))
-        elif fault := _fault(report, snapshot.updated):
-            stock.skipped.append(Skipped(name, *fault))
+def from_gbfs(
+    status: SystemStatus,
+    known: Sequence[Station],
+    returns_when_full: bool = False,
+    system: System = System(timezone="UTC"),  # noqa: B008 (until dispatch has switched)
+) -> Stock:
+    """Returns the stock of a GBFS status."""
+    stock = Stock(columns=match_status(status, system, known), as_of=status.as_of, shut=status.shut)
+    for place in status.unreadable:
+        stock.skip(place, "unreadable", "this entry has no station_id")
+    first_rows: dict[int, StationStatus] = {}
+    for row in status.stations:
+        if (column := stock.columns.get(row.station_id)) is None:
+            stock.skip_unknown(row.station_id)
+        elif (first := first_rows.setdefault(column, row)) is not row:
+            stock.skip(row.station_id, "duplicate", f"it is already listed as {first.station_id!r}")
+        elif fault := _out_of_service(row, status) or untrusted(row, status, known[column]):
+            stock.skip(row.station_id, *fault)
         else:
-            bikes, free = report.bikes or 0, report.free_docks or 0
-            stock.add(known[column], Held(name, column, bikes, bikes + free, report.position, report.name))
+            bikes, free = row.bikes or 0, free_docks(row, known[column], returns_when_full)
+            state = StationState(
+                station_id=row.station_id,
+                column=column,
+                bikes=bikes,
+                docks=bikes + (free or 0),
+                position=row.position,
+                name=row.name,
+                broken=row.broken,
+                flat=row.flat,
+                unlimited=free is None,
+            )
+            stock.add(known[column], state)
     return stock
 
 
-def match(reports: Sequence[gbfs.Report], index: Mapping[str, int]) -> dict[str, int]:
-    """GBFS ids to columns. The kind of id that matches most goes first: another may match by coincidence."""
-    matches = Counter(kind for report in reports for kind, name in report.ids.items() if name in index)
-    columns: dict[str, int] = {}
-    for kind, _ in matches.most_common():
-        taken = set(columns.values())
-        for report in reports:
-            if (column := index.get(report.ids.get(kind, ""))) is not None and column not in taken:
-                columns.setdefault(report.station_id, column)
-    return columns
+def free_docks(row: StationStatus, known: Station, returns_when_full: bool) -> int | None:
+    """Returns how many more bikes a station takes, or None if it has no limit."""
+    if returns_when_full or (row.virtual and (row.free_docks is None or row.free_docks > MAX_DOCKS)):
+        return None
+    if row.free_docks is None and known.capacity:
+        return max(0, known.capacity - (row.bikes or 0) - row.broken - row.flat)
+    return row.free_docks
 
 
-def is_silent(report: gbfs.Report, updated: datetime | None) -> bool:
-    return bool(updated and report.reported and updated - report.reported > LONG_SILENCE)
-
-
-def _fault(report: gbfs.Report, updated: datetime | None) -> tuple[Reason, str] | None:
-    if report.valet:
-        return "valet", "staff take and hand out bikes here, so its docks are no limit"
-    if not (report.renting and report.returning):
-        stopped = "taking returns" if report.renting else "renting" if report.returning else "in service"
-        return "closed", f"it is not {stopped}"
-    if is_silent(report, updated):
-        return "silent", f"it last reported on {report.reported:%Y-%m-%d}"
-    if report.bikes is None:
+def untrusted(row: StationStatus, status: SystemStatus, known: Station) -> tuple[Reason, str] | None:
+    """Says why a station's counts cannot be taken for those of the model's station now; None if they can."""
+    if (km := Match(row.station_id, row.position, known).km_apart) and km > SAME_STATION_KM:
+        return "elsewhere", f"it lies {km:,.0f} km from the model's station {known.station_id!r}"
+    if status.is_silent(row):
+        return "silent", f"it last reported on {row.reported:%Y-%m-%d}"
+    if row.bikes is None:
         return "unreadable", "it has no valid count of bikes"
-    if report.free_docks is None:
-        return "no_docks", "it has no count of docks, as at a valet or virtual station"
     return None
 
 
-def _position(place: Station | StationStock) -> Position:
-    return None if place.latitude is None or place.longitude is None else (place.latitude, place.longitude)
+def _out_of_service(row: StationStatus, status: SystemStatus) -> tuple[Reason, str] | None:
+    if row.valet:
+        return "valet", "staff take and hand out bikes here, so its docks are no limit"
+    renting, returning = status.in_service(row)
+    if renting and returning:
+        return None
+    stopped = "taking returns" if renting else "renting" if returning else "in service"
+    return "closed", f"it is not {stopped}"

@@ -10,7 +10,7 @@ import httpx
 import orjson
 
 from bikecast.data import gbfs
-from bikecast.dispatch.stock import is_silent
+from bikecast.dispatch.stock_checks import age_fault
 from bikecast.errors import InvalidInputError, UnavailableError
 
 _LARGEST_DOCUMENT = 32 * 2**20
@@ -75,10 +75,10 @@ class Feed:
         allowed = min(gbfs.read_header(documents[_STATUS]).get("ttl", 0), 3600) + self._patience.late
         if snapshot.updated and (age := time.time() - snapshot.updated.timestamp()) > allowed:
             raise UnavailableError(f"is stale: its {_STATUS} was last updated {age / 60:,.0f} minutes ago")
-        if not snapshot.reports:
+        if not snapshot.stations:
             raise UnavailableError("lists no stations")
-        if all(is_silent(report, snapshot.updated) for report in snapshot.reports):
-            raise UnavailableError("is stale: no station has reported for a day")
+        if fault := age_fault(snapshot, time.time()):
+            raise UnavailableError(f"is stale: {fault}")
         return snapshot
 
     async def _document(self, client: httpx.AsyncClient, name: str, url: str) -> gbfs.Document:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bikecast.data import gbfs
 from bikecast.data.system import station_index
-from bikecast.dispatch.stock import is_silent, match
+from bikecast.live.gbfs_samples import take_sample
 from bikecast.live.observations import Observations
 from bikecast.model.demand.forecaster import Forecaster
 
@@ -34,14 +34,10 @@ class Sampler:
         if (hour := clock.hour_at(now)) != self._hour:
             passed = (now - clock.start(hour)) // SAMPLE_SECONDS
             self._hour, self._tallies = hour, self._taken_over(hour, passed, ids) if self._hour is None else {}
-        columns = match(snapshot.reports, index)
-        for report in snapshot.reports:
-            if report.station_id in columns and report.bikes is not None and not is_silent(report, snapshot.updated):
-                station_id = known[columns[report.station_id]].station_id
-                bike, dock, samples = self._tallies.get(station_id, (0, 0, 0))
-                bike += report.renting and (report.bikes > 0 or report.valet)
-                dock += report.returning and (report.free_docks != 0 or report.valet)
-                self._tallies[station_id] = bike, dock, samples + 1
+        sample = take_sample(snapshot, now, forecaster.model.system, known)
+        for station_id, (has_bike, has_room) in sample.available.items():
+            bike, dock, samples = self._tallies.get(station_id, (0, 0, 0))
+            self._tallies[station_id] = bike + has_bike, dock + has_room, samples + 1
         shares = {name: (bike / n, dock / n) for name, (bike, dock, n) in self._tallies.items() if n}
         self._observations.set_shares(forecaster.model, hour, shares)
 
