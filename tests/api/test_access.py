@@ -83,18 +83,18 @@ def test_no_other_site_is_given_consent_to_write(server):
 
 def test_with_no_key_only_a_server_on_loopback_takes_writes():
     for host in ("127.0.0.1", "::1", "localhost"):
-        Access(Settings(), host).check_write(LOCAL_PROGRAM)
+        Access(Settings(), host).check_write("POST", LOCAL_PROGRAM)
     for host in ("0.0.0.0", "::", "", "192.0.2.1"):
         with pytest.raises(HTTPException, match="only a server bound to loopback"):
-            Access(Settings(), host).check_write(LOCAL_PROGRAM)
+            Access(Settings(), host).check_write("POST", LOCAL_PROGRAM)
 
 
 def test_a_generated_key_guards_writes_and_leaves_reads_open(tmp_path):
     access = Access(Settings(write_key_file=tmp_path / "key"), "0.0.0.0")
     access.check_read("/v1/models", {})
-    access.check_write({b"authorization": b"Bearer " + (tmp_path / "key").read_bytes().strip()})
+    access.check_write("POST", {b"authorization": b"Bearer " + (tmp_path / "key").read_bytes().strip()})
     with pytest.raises(HTTPException, match="401"):
-        access.check_write(LOCAL_PROGRAM)
+        access.check_write("POST", LOCAL_PROGRAM)
 
 
 @pytest.mark.parametrize("target", ["%2E%2E", "..%2Ftown", "town%00", "town?version=../../city/1", "town?version=."])

@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from bikecast.api import limits
-from bikecast.api.bodies import encode, encode_in_pieces
+from bikecast.api.answers import JsonResponse
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 from bikecast.store.loading import load
@@ -50,7 +50,7 @@ def test_rain_in_either_form_lowers_the_forecast_and_missing_weather_widens_it(s
 def test_small_and_large_answers_are_those_of_the_python_api(server, trained_store, hours):
     body = day(hours, temperature_c=21.5) | {"quantiles": [level / 10 for level in range(1, 10)]}
     expected = Forecaster(load(Store(trained_store).read("town"))).forecast(ForecastRequest(**body)).document()
-    assert [server.post(TOWN, json=body).json() for _ in range(2)] == [orjson.loads(encode(expected))] * 2
+    assert [server.post(TOWN, json=body).json() for _ in range(2)] == [orjson.loads(JsonResponse(expected).body)] * 2
 
 
 def test_requests_sent_together_get_their_own_answers_and_their_own_errors(server):
@@ -65,11 +65,6 @@ def test_requests_sent_together_get_their_own_answers_and_their_own_errors(serve
     ]
     np.testing.assert_allclose(*means, rtol=1e-4, atol=1e-3)
     assert means[0][0] != means[0][-1]
-
-
-def test_writing_in_pieces_gives_the_same_bytes():
-    document = {"none": [], "many": [{"row": np.arange(row)} for row in range(120)], "text": 'a "b"'}
-    assert encode_in_pieces(document) == encode(document)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +111,7 @@ def test_a_body_may_come_in_chunks_with_a_byte_order_mark_and_no_content_type(se
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-@pytest.mark.parametrize("padding", [0, limits.INLINE_BYTES])
+@pytest.mark.parametrize("padding", [0, limits.SMALL_BODY_BYTES])
 def test_a_body_as_windows_saves_it_reads_the_same(server, encoding, padding):
     body = day(temperature_c=21.5)
     text = json.dumps(body, indent=4).replace("\n", "\r\n") + " " * padding

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from bikecast.api import limits
-from bikecast.api.lanes import Lane
+from bikecast.api.queues import WorkQueue
 from bikecast.errors import UnavailableError
 from tests.servers import problem, serving
 
@@ -57,7 +57,7 @@ def test_a_small_body_that_would_be_huge_once_parsed_is_refused(capped, path, fi
 @pytest.mark.parametrize("path", [FORECAST, OBSERVE])
 @pytest.mark.parametrize("depth", [300, 900, 200_000])
 def test_deep_nesting_is_refused(capped, path, depth):
-    content = b'{"weather": %s%s}' % (b"[" * depth, b"]" * depth) + b" " * limits.INLINE_BYTES
+    content = b'{"weather": %s%s}' % (b"[" * depth, b"]" * depth) + b" " * limits.SMALL_BODY_BYTES
     assert "recursion" in problem(capped.post(path, content=content), 422)["detail"]
 
 
@@ -106,21 +106,21 @@ def test_bodies_past_what_a_worker_holds_at_once_are_told_to_retry(capped):
 
 
 def test_work_past_a_full_queue_is_refused_and_the_queue_recovers():
-    async def overfill(lane, release):
-        queued = [asyncio.create_task(lane.run(release.wait)) for _ in range(2)]
+    async def overfill(queue, release):
+        queued = [asyncio.create_task(queue.run(release.wait)) for _ in range(2)]
         await asyncio.sleep(0)
         with pytest.raises(UnavailableError, match="2 jobs are already queued"):
-            await lane.run(release.wait)
+            await queue.run(release.wait)
         release.set()
-        return await asyncio.gather(*queued), await lane.run(lambda: "again")
+        return await asyncio.gather(*queued), await queue.run(lambda: "again")
 
-    assert asyncio.run(overfill(Lane("jobs", 2), threading.Event())) == ([True, True], "again")
+    assert asyncio.run(overfill(WorkQueue("jobs", 2), threading.Event())) == ([True, True], "again")
 
 
 def test_work_that_waited_too_long_is_dropped(monkeypatch):
     monkeypatch.setattr(limits, "QUEUE_SECONDS", -1)
     with pytest.raises(UnavailableError, match="other jobs took more than"):
-        asyncio.run(Lane("jobs", 2).run(pytest.fail))
+        asyncio.run(WorkQueue("jobs", 2).run(pytest.fail))
 
 
 def test_a_week_of_counts_for_3000_stations_is_within_the_limits(capped, town):

@@ -28,7 +28,7 @@ class Access:
         if self.reads_need_key and path.startswith(GUARDED_PATHS):
             self._check_key(headers)
 
-    def check_write(self, headers: Mapping[bytes, bytes]) -> None:
+    def check_write(self, method: str, headers: Mapping[bytes, bytes]) -> None:
         if self.writes_need_key:
             self._check_key(headers)
             return
@@ -43,7 +43,9 @@ class Access:
         if origin is not None and origin.decode("latin-1") != f"http://{host}":
             raise HTTPException(403, f"with no key, another site's page cannot write (see Origin); {advice}")
         # A browser sends this type to another site only with its consent, which bikecast never gives.
-        if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+        # Methods other than POST need that consent whatever they send.
+        content_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+        if method == "POST" and content_type != b"application/json":
             raise HTTPException(415, "send the header Content-Type: application/json")
 
     def _check_key(self, headers: Mapping[bytes, bytes]) -> None:

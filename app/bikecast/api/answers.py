@@ -1,12 +1,26 @@
-"""What forecasts look like, for the OpenAPI document. Answers are not checked against these as they are sent."""
+"""How answers are written, and the shapes that several routes share.
+
+The shapes describe answers in the OpenAPI document. Tests check answers against them; the server does not.
+"""
 
 from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 
+import orjson
+from fastapi import Response
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 exact = with_config(ConfigDict(extra="forbid"))
+
+
+class JsonResponse(Response):
+    """A JSON document, which may hold numpy arrays."""
+
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 class ModelAnswer(TypedDict):

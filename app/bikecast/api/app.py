@@ -1,8 +1,6 @@
 """The application factory."""
 
-import asyncio
 import gc
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -10,29 +8,43 @@ from typing import Any
 
 from cachetools import TTLCache, cached
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
 
 from bikecast.api import dashboard
-from bikecast.api.access import Access
-from bikecast.api.gate import Gate
-from bikecast.api.logs import RequestLog
+from bikecast.api.middleware import RequestMiddleware
 from bikecast.api.openapi import describe
 from bikecast.api.problems import problem_response
-from bikecast.api.router import Job
-from bikecast.api.routes import counts, forecast, inspection, models, observations, operations, rebalance
+from bikecast.api.routes import (
+    counts,
+    feeds,
+    forecast,
+    inspection,
+    models,
+    observations,
+    operations,
+    plan,
+    rebalance,
+    scores,
+)
 from bikecast.api.service import Service
-from bikecast.errors import BikecastError
+from bikecast.api.validation import invalid_request
 from bikecast.settings import Settings
 
+# In the order of /docs. Routes are also tried in this order, so the busiest comes first.
 ROUTERS = (
     forecast.router,
     observations.router,
     counts.router,
+    scores.router,
     rebalance.router,
+    plan.router,
+    feeds.router,
     inspection.router,
     models.router,
+    models.listing_router,
+    operations.router,
 )
 DESCRIPTION = (
     "Hourly demand forecasts and stock advice for bike-share dispatch. Times are ISO 8601; one with no offset is the "
@@ -41,67 +53,63 @@ DESCRIPTION = (
 EXAMPLES_SECONDS = 600
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
-log = logging.getLogger(__name__)
 
-
-def create_app(settings: Settings, host: str) -> ASGIApp:
-    """`host` is the address that the server is bound to, which decides whether writes need a key."""
-    service, access, request_log = Service(settings), Access(settings, host), RequestLog()
-    routes = [route for router in ROUTERS for route in router.routes]
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await service.loads.run(service.registry.refresh)
-        gc.freeze()  # a collection that walked through torch and the models would stall every request
-        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-        gc.enable()
-        jobs = [asyncio.create_task(_repeat(job, service)) for router in ROUTERS for job in router.jobs]
-        with request_log.writing():
-            yield
-        for job in jobs:
-            job.cancel()
-        service.observations.close()
-
+def create_app(settings: Settings, host: str) -> FastAPI:
+    """Returns one worker's application. `host` is the address that it is bound to, which decides who may write."""
+    service = Service(settings, host)
     app = FastAPIOffline(
         title="bikecast",
         version=version("bikecast"),
         description=DESCRIPTION,
-        lifespan=lifespan,
+        lifespan=_lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        exception_handlers={HTTPException: _problem, BikecastError: _problem},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.service = service
-    app.include_router(models.listing)
-    app.include_router(operations.router)
+    app.add_middleware(RequestMiddleware, service=service)
+    for router in ROUTERS:
+        app.include_router(router)
     dashboard.mount(app)
-    documents: TTLCache[tuple[str, ...], dict[str, Any]] = TTLCache(1, EXAMPLES_SECONDS)
 
-    @cached(documents, key=lambda: tuple(service.registry.current))
+    @cached(TTLCache(1, EXAMPLES_SECONDS), key=lambda: tuple(service.registry.current))
     def openapi() -> dict[str, Any]:
-        return describe(app, routes, access, [served.model for _, served in sorted(service.registry.current.items())])
+        served = service.registry.current
+        return describe(app, service.access, [served[name].model for name in sorted(served)])
 
     app.openapi = openapi  # type: ignore[method-assign]
-    return Gate(app, routes, service, access, request_log)
+    return app
 
 
-async def _problem(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException) and error.status_code == 404:
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """Loads the models before the routers' jobs start and the first request is taken."""
+    service: Service = app.state.service
+    await service.loads.run(service.registry.refresh)
+    gc.freeze()  # a collection that walked through torch and the models would stall every request
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    with service.request_log.writing():
+        yield
+    service.observations.close()
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    if error.status_code == 404:
         error = HTTPException(404, "no such route; /docs lists them")
+    elif error.status_code == 405:
+        allowed = _methods_of(request) or "GET"
+        error = HTTPException(405, f"this route takes {allowed}, not {request.method}", {"Allow": allowed})
     return problem_response(error, request.scope["request_id"])
 
 
-async def _repeat(job: Job, service: Service) -> None:
-    last_failure = None
-    while True:
-        try:
-            await job.work(service)
-            if last_failure is not None:
-                log.info("%s works again", job.work.__name__)
-            last_failure = None
-        except Exception as error:
-            if str(error) != last_failure:
-                log.warning("%s: %s", job.work.__name__, error, exc_info=not isinstance(error, BikecastError))
-            last_failure = str(error)
-        await asyncio.sleep(job.seconds)
+def _methods_of(request: Request) -> str:
+    """Returns the methods of all routes with the request's path. FastAPI names only those of the first."""
+    path = getattr(request.scope.get("route"), "path", None)
+    return ", ".join(request.app.openapi()["paths"].get(path, ())).upper()
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    return problem_response(invalid_request(error), request.scope["request_id"])

@@ -3,10 +3,8 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 
 from bikecast.api import limits
-from bikecast.api.priority import Priority
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
@@ -19,12 +17,13 @@ Waiting = tuple[ForecastRequest, asyncio.Future[Forecast]]
 class Batcher:
     """A batch runs once the event loop has nothing more to add to it, so no request waits on a timer."""
 
-    def __init__(self, priority: Priority) -> None:
-        self._priority = priority
+    def __init__(self) -> None:
         self._waiting: defaultdict[Forecaster, list[Waiting]] = defaultdict(list)
-        self._cells, self._watching = 0, False
+        self._cells = 0
+        self._watching = False
 
-    def forecast(self, forecaster: Forecaster, request: ForecastRequest, cells: int) -> "asyncio.Future[Forecast]":
+    def forecast(self, forecaster: Forecaster, request: ForecastRequest, cells: int) -> asyncio.Future[Forecast]:
+        """Adds a prepared request to the next batch, which runs on the event loop. `cells` is the request's cost."""
         loop = asyncio.get_running_loop()
         if not self._watching:
             self._watching = True
@@ -45,11 +44,13 @@ class Batcher:
             self._run()
 
     def _run(self) -> None:
-        batches, self._waiting, self._cells = self._waiting, defaultdict(list), 0
+        batches = self._waiting
+        self._waiting = defaultdict(list)
+        self._cells = 0
         for forecaster, waiting in batches.items():
             results: Sequence[Forecast | Exception]
             try:
-                results = self._priority.run_first(partial(forecaster.forecast_many, [asked for asked, _ in waiting]))
+                results = forecaster.forecast_many([request for request, _ in waiting])
             except Exception as error:
                 results = [error] * len(waiting)
             for (_, answer), result in zip(waiting, results, strict=True):

@@ -1,97 +1,99 @@
-"""Request bodies in and answers out, within the limits and without stalling other requests."""
+"""Reads request bodies within their limits of size, pace and memory."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
-import orjson
 from starlette.exceptions import HTTPException
-from starlette.types import Receive
+from starlette.requests import ClientDisconnect, Request
 
 from bikecast.api import limits
-from bikecast.errors import UnavailableError
-
-ITEMS_A_PIECE = 50
+from bikecast.errors import InvalidInputError, UnavailableError
 
 
-class BodyBudget:
-    """The bytes of large bodies that one worker holds at a time."""
+@dataclass(eq=False)
+class _Upload:
+    began: float
+    body: bytearray = field(default_factory=bytearray)
+    timeout: asyncio.Timeout | None = None
+    """Set while the body is still arriving."""
+
+    def abandon(self) -> None:
+        """Drops what has arrived, and ends the wait for the rest."""
+        if self.timeout and not self.timeout.expired():
+            self.timeout.reschedule(self.began)
+        self.timeout = None
+        self.body.clear()
+
+
+class BodyReader:
+    """Reads one worker's request bodies, which share a budget of memory."""
 
     def __init__(self) -> None:
-        self.free = limits.BODY_BYTES_IN_FLIGHT
+        self._uploads: list[_Upload] = []  # oldest first
 
+    @asynccontextmanager
+    async def read(self, request: Request, limit: limits.BodyLimit) -> AsyncIterator[bytearray]:
+        """Yields a request's body, which counts against the budget until the block ends."""
+        check_size(limit, int(request.headers.get("content-length", 0)), values=0)
+        upload = _Upload(began=asyncio.get_running_loop().time())
+        self._uploads.append(upload)
+        try:
+            await self._receive(request, limit, upload)
+            if not upload.body:
+                raise InvalidInputError("the body is empty; send a JSON object, if only {}")
+            yield upload.body
+        finally:
+            self._uploads.remove(upload)
 
-class Body:
-    """One request's body. `release` returns its part of the budget."""
+    async def _receive(self, request: Request, limit: limits.BodyLimit, upload: _Upload) -> None:
+        """Fills the upload. Each byte earns a little more time, so a trickle runs out of it as a pause does."""
+        loop = asyncio.get_running_loop()
+        deadline = upload.began + limits.CLIENT_SECONDS
+        values = 0
+        try:
+            async with asyncio.timeout_at(deadline) as upload.timeout:
+                async for chunk in request.stream():
+                    if upload.timeout is None:  # abandoned while this chunk was on its way
+                        raise TimeoutError
+                    size = len(upload.body) + len(chunk)
+                    if size > limits.SMALL_BODY_BYTES:
+                        values += count_values(chunk)
+                        check_size(limit, size, values)
+                        self._make_room(upload, len(chunk))
+                        earned = len(chunk) / limits.SLOWEST_BYTES_A_SECOND
+                        deadline = min(deadline + earned, loop.time() + limits.CLIENT_SECONDS)
+                        upload.timeout.reschedule(deadline)
+                    upload.body += chunk
+        except TimeoutError:
+            raise HTTPException(408, "the body arrived too slowly", {"Connection": "close"}) from None
+        except ClientDisconnect:
+            raise HTTPException(400, "the connection closed before the body ended") from None
+        finally:
+            upload.timeout = None
 
-    __slots__ = ("_budget", "_held", "_receive")
-
-    def __init__(self, receive: Receive, budget: BodyBudget) -> None:
-        self._receive, self._budget, self._held = receive, budget, 0
-
-    async def read(self, announced: int | None, limit: limits.BodyLimit) -> bytes | bytearray:
-        if announced is not None and announced <= limits.INLINE_BYTES:
-            body, more = await self._next_chunk()
-            while more:
-                chunk, more = await self._next_chunk()
-                body += chunk
-            return body
-        refuse_past(limit, announced or 0, 0)
-        large, values, more = bytearray(), 0, True
-        while more:
-            try:
-                async with asyncio.timeout(limits.BODY_PAUSE_SECONDS):
-                    chunk, more = await self._next_chunk()
-            except TimeoutError:
-                raise HTTPException(408, f"the body paused for {limits.BODY_PAUSE_SECONDS} seconds") from None
-            values += count_values(chunk)
-            refuse_past(limit, len(large) + len(chunk), values)
-            self._hold(len(chunk))
-            large += chunk
-        return large
-
-    def release(self) -> None:
-        self._budget.free += self._held
-        self._held = 0
-
-    async def _next_chunk(self) -> tuple[bytes, bool]:
-        message = await self._receive()
-        if message["type"] == "http.disconnect":
-            raise HTTPException(400, "the connection closed before the body ended")
-        return message["body"], message.get("more_body", False)
-
-    def _hold(self, size: int) -> None:
-        if size > self._budget.free:
+    def _make_room(self, upload: _Upload, size: int) -> None:
+        """Frees `size` bytes of the budget if need be, by timing out the uploads that have taken longest."""
+        now = asyncio.get_running_loop().time()
+        missing = size + sum(len(other.body) for other in self._uploads) - limits.BODY_BYTES_IN_FLIGHT
+        for other in self._uploads:
+            is_slow = other.timeout is not None and now - other.began > limits.UPLOAD_SECONDS_WHEN_FULL
+            if missing > 0 and is_slow and other.body and other is not upload:
+                missing -= len(other.body)
+                other.abandon()
+        if missing > 0:
             raise UnavailableError("too many large bodies are being handled; try again shortly")
-        self._budget.free -= size
-        self._held += size
 
 
-def count_values(text: bytes) -> int:
-    """At least the number of JSON values, without parsing them."""
+def count_values(text: bytes | bytearray) -> int:
+    """Returns an upper bound on the number of JSON values, without parsing them."""
     return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
-def refuse_past(limit: limits.BodyLimit, size: int, values: int) -> None:
+def check_size(limit: limits.BodyLimit, size: int, values: int) -> None:
+    """Refuses a body of more bytes or JSON values than the limit."""
     if size > limit.size:
         raise HTTPException(413, f"the body is larger than {limit.size // limits.MEGABYTE} MB; send it in parts")
     if values > limit.values:
         raise HTTPException(413, f"the body holds more than {limit.values:,} values; send it in parts")
-
-
-def encode(document: object) -> bytes:
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def encode_in_pieces(document: Mapping[str, Any]) -> bytes:
-    """The same bytes as `encode`, which would hold the interpreter until a whole city is written."""
-    parts: list[bytes | memoryview] = []
-    for field, value in document.items():
-        parts += b",", encode(field), b":"
-        if isinstance(value, list) and len(value) > ITEMS_A_PIECE:
-            for first in range(0, len(value), ITEMS_A_PIECE):
-                parts += b"," if first else b"[", memoryview(encode(value[first : first + ITEMS_A_PIECE]))[1:-1]
-            parts.append(b"]")
-        else:
-            parts.append(encode(value))
-    return b"".join([b"{", *parts[1:], b"}"])

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from bikecast.errors import TooLargeError
+
 MEGABYTE = 2**20
 
 
@@ -14,8 +16,13 @@ class BodyLimit(NamedTuple):
 BODY = BodyLimit(16 * MEGABYTE, 500_000)
 BULK_BODY = BodyLimit(128 * MEGABYTE, 6_000_000)
 BODY_BYTES_IN_FLIGHT = 192 * MEGABYTE
-BODY_PAUSE_SECONDS = 20
 HEAD_BYTES = 64 * 1024
+
+# How long a client may take over a request's head, or fall behind the slowest pace with its body.
+CLIENT_SECONDS = 20
+SLOWEST_BYTES_A_SECOND = 16 * 1024
+# An upload that has taken longer gives way to others once the memory for bodies is used up.
+UPLOAD_SECONDS_WHEN_FULL = 2
 
 CELLS = 5_000_000
 QUEUED_LARGE = 32
@@ -24,9 +31,17 @@ QUEUE_SECONDS = 60
 PINNED_VERSIONS = 4
 
 # Below these, work takes less time than handing it to a thread does.
-INLINE_BYTES = 64 * 1024
+SMALL_BODY_BYTES = 64 * 1024
 INLINE_CELLS = 2_000
 # Work of up to this size does not wait behind a whole city.
 SMALL_CELLS = 20_000
 BATCH_CELLS = 10_000
 CELLS_A_CLOSURE = 200
+
+
+def check_cells(cells: int) -> None:
+    """Refuses an answer of more than CELLS numbers for each flow."""
+    if cells > CELLS:
+        raise TooLargeError(
+            f"hours x stations x quantiles is {cells:,}, and the limit is {CELLS:,}; ask in parts", "hours"
+        )

@@ -1,25 +1,29 @@
-"""The OpenAPI document, built when it is first asked for."""
+"""Adds to FastAPI's OpenAPI document what depends on this server: its key, and examples for its models."""
 
-from collections.abc import Iterable, Sequence
-from inspect import Parameter, Signature, getdoc
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from fastapi import APIRouter, Body, FastAPI, Path, Query
-from fastapi.openapi.models import Example
+from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from bikecast.api.access import GUARDED_PATHS, Access
 from bikecast.api.problems import MEDIA_TYPE, Problem
 from bikecast.api.registry import Model
-from bikecast.api.router import Examples, Route
+from bikecast.model.demand.model import DemandModel
+
+Examples = Mapping[str, Mapping[str, Any]]
+"""Request bodies by title. Each must succeed as it is."""
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+Schema = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
 _MEANINGS = {
     401: "The key is missing or wrong.",
-    403: "With no key, only a program on the server's own machine may write.",
+    403: "With no key, the Host must be one that the server knows, and only its own machine may write.",
     404: "No such model or version.",
-    408: "The body stopped arriving.",
+    408: "The body arrived too slowly.",
     409: "The stored version is damaged, or of a newer format.",
     413: "The body is past its limit.",
     415: "The body is not marked as application/json.",
@@ -28,63 +32,103 @@ _MEANINGS = {
 }
 
 
+def _is_demand_model(model: Model) -> bool:
+    return isinstance(model, DemandModel)
+
+
+@dataclass(frozen=True)
+class _RouteExamples:
+    bodies: Examples | Callable[[Any], Examples]
+    model: str = "starter-washington"
+    suits: Callable[[Model], bool] = _is_demand_model
+
+
+_examples_by_operation: dict[str, _RouteExamples] = {}
+
+
+def examples(
+    bodies: Examples | Callable[[Any], Examples],
+    model: str = _RouteExamples.model,
+    suits: Callable[[Model], bool] = _is_demand_model,
+) -> Callable[[Endpoint], Endpoint]:
+    """Gives a route its examples on /docs: bodies, or a function that makes them for a model.
+
+    They are sent to `model`, or where that is not served, to the first one that `suits`.
+    """
+
+    def register(endpoint: Endpoint) -> Endpoint:
+        _examples_by_operation[endpoint.__name__] = _RouteExamples(bodies, model, suits)
+        return endpoint
+
+    return register
+
+
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`."""
+    """Returns a route's `responses` for these failures."""
     content = {MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
     return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
 
 
-def describe(app: FastAPI, routes: Iterable[Route], access: Access, models: Sequence[Model]) -> dict[str, Any]:
-    """The examples name one of `models`, so that they succeed on this server."""
-    described, writes = APIRouter(), set()
-    for route in routes:
-        _declare(described, route, access, *_examples(route, models))
-        writes |= {route.path} if route.writes else set()
-    every_route = [*described.routes, *app.routes]
-    document = get_openapi(title=app.title, version=app.version, description=app.description, routes=every_route)
-    problem = TypeAdapter(Problem).json_schema(ref_template=_SCHEMAS + "{model}")
-    document["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+def request_body(shape: Any) -> Schema:
+    """Returns the `openapi_extra` of a route that reads its body itself."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": _schema(shape)}}}}
+
+
+def describe(app: FastAPI, access: Access, models: Sequence[Model]) -> Schema:
+    """Returns the OpenAPI document. Its examples name one of `models`, so that they succeed on this server."""
+    document = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = _schema(Problem)
+    schemas |= schemas["Problem"].pop("$defs")
     for path, operations in document["paths"].items():
-        if (access.reads_need_key and path.startswith(GUARDED_PATHS)) or (access.writes_need_key and path in writes):
-            for operation in operations.values():
-                operation["security"] = [{"key": []}]
-                operation["responses"]["401"] = problems(401)[401]
+        for operation in operations.values():
+            summary, _, operation["description"] = operation["description"].partition("\n\n")
+            operation["summary"] = summary.removesuffix(".")
+            _add_access(operation, path, access)
+            if "{name}" in path:
+                _add_examples(operation, models)
+            if "requestBody" in operation:
+                _add_problems(operation, 408, 413)
+                for name, schema in _body(operation)["schema"].pop("$defs", {}).items():
+                    schemas.setdefault(name, schema)
     return document
 
 
-def _examples(route: Route, models: Sequence[Model]) -> tuple[str, Examples]:
-    named = [model for model in models if model.name == route.example_model]
-    model = next(iter(named or filter(route.suits, models)), None)
-    examples = (model and route.examples(model)) if callable(route.examples) else route.examples
-    return model.name if model else route.example_model, examples or {}
+def _schema(shape: Any) -> Schema:
+    return TypeAdapter(shape).json_schema(ref_template=_SCHEMAS + "{model}")
 
 
-def _declare(router: APIRouter, route: Route, access: Access, model: str, bodies: Examples) -> None:
-    """Tells FastAPI about a route in the form that it reads: a function's signature."""
-    name = Path(description="The model.", openapi_examples={model: Example(value=model)})
-    inputs: dict[str, Any] = {"name": Annotated[str, name], "query": Annotated[route.query, Query()]}
-    statuses = [404, 409, 422, 503]
-    if route.body:
-        examples = {title: Example(summary=title, value=body) for title, body in bodies.items()}
-        inputs["body"] = Annotated[route.body, Body(openapi_examples=examples)]
-        statuses += 408, 413
-    if route.writes and not access.writes_need_key:
-        statuses += 403, 415
+def _body(operation: Schema) -> Schema:
+    body: Schema = operation["requestBody"]["content"]["application/json"]
+    return body
 
-    def signature() -> None: ...
 
-    parameters = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in inputs.items()]
-    signature.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    summary, _, details = (getdoc(route.handler) or "").partition("\n\n")
-    router.add_api_route(
-        route.path,
-        signature,
-        methods=[route.method],
-        operation_id=route.handler.__name__,
-        summary=summary.removesuffix("."),
-        description=details,
-        response_model=route.answer,
-        responses=problems(*sorted(statuses)),
-        tags=["models"],
-    )
+def _add_problems(operation: Schema, *statuses: int) -> None:
+    operation["responses"] |= {str(status): response for status, response in problems(*statuses).items()}
+
+
+def _add_access(operation: Schema, path: str, access: Access) -> None:
+    if not path.startswith(GUARDED_PATHS):
+        return
+    writes = operation.pop("security", None) is not None
+    if access.reads_need_key or (writes and access.writes_need_key):
+        operation["security"] = [{"key": []}]
+        _add_problems(operation, 401)
+    elif writes:
+        _add_problems(operation, 415)
+    if not access.reads_need_key:
+        _add_problems(operation, 403)
+
+
+def _add_examples(operation: Schema, models: Sequence[Model]) -> None:
+    offered = _examples_by_operation.get(operation["operationId"], _RouteExamples({}))
+    candidates = [model for model in models if model.name == offered.model] or list(filter(offered.suits, models))
+    name = candidates[0].name if candidates else offered.model
+    for parameter in operation["parameters"]:
+        if parameter["name"] == "name":
+            parameter["examples"] = {name: {"value": name}}
+    bodies = offered.bodies
+    if callable(bodies):
+        bodies = bodies(candidates[0]) if candidates else {}
+    if bodies:
+        _body(operation)["examples"] = {title: {"summary": title, "value": body} for title, body in bodies.items()}

@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
-
-from fastapi import Depends, Request
+from typing import Any, TypeVar
 
 from bikecast.api import limits
+from bikecast.api.access import Access
+from bikecast.api.answers import JsonResponse
 from bikecast.api.batching import Batcher
-from bikecast.api.bodies import BodyBudget
-from bikecast.api.lanes import Lane
+from bikecast.api.bodies import BodyReader
+from bikecast.api.logs import RequestLog
 from bikecast.api.metrics import Metrics
-from bikecast.api.priority import Priority
+from bikecast.api.queues import WorkQueue
 from bikecast.api.registry import Registry
 from bikecast.api.workers import WriteStamp
 from bikecast.errors import UnavailableError
@@ -26,29 +26,41 @@ Part = TypeVar("Part")
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.metrics = Metrics()
-        self.observations, self.writes_seen = Observations(settings.database), WriteStamp()
-        self.registry = Registry(Store(settings.store), self.observations.of)
-        self.weather = None
-        if settings.weather_url:
-            from bikecast.live.weather_provider import WeatherProvider  # httpx is slow to import
+    """The models, the observations and the threads that a worker's routes and jobs share."""
 
-            key = settings.weather_key.get_secret_value() if settings.weather_key else None
-            self.weather = WeatherProvider(settings.weather_url, key, self.metrics.provider_failures("weather").inc)
-        priority = Priority()
-        self.body_budget, self.batcher = BodyBudget(), Batcher(priority)
-        # Separate lanes, so that a small forecast waits neither for a whole city nor for the database.
-        self.small = Lane("small requests", limits.QUEUED_SMALL, priority.run_first)
-        self.large = Lane("large requests", limits.QUEUED_LARGE, priority.run_behind)
-        self.writes = Lane("writes", limits.QUEUED_SMALL, priority.run_behind)
-        self.loads = Lane("loads of a version", limits.QUEUED_SMALL)
-        self.scrapes = Lane("scrapes", limits.QUEUED_LARGE)
-        self._refreshes = Lane("reads of the database", limits.QUEUED_SMALL)
+    def __init__(self, settings: Settings, host: str) -> None:
+        self.settings = settings
+        self.access = Access(settings, host)
+        self.metrics = Metrics()
+        self.request_log = RequestLog()
+        self.observations = Observations(settings.database)
+        self.writes_seen = WriteStamp()
+        self.registry = Registry(Store(settings.store), self.observations.of)
+        self.bodies = BodyReader()
+        self.batcher = Batcher()
+        # Separate queues, so that a small forecast waits neither for a whole city nor for the database.
+        self.small = WorkQueue("small requests", limits.QUEUED_SMALL)
+        self.large = WorkQueue("large requests", limits.QUEUED_LARGE)
+        self.writes = WorkQueue("writes", limits.QUEUED_SMALL)
+        self.loads = WorkQueue("loads of a version", limits.QUEUED_SMALL)
+        self.scrapes = WorkQueue("scrapes", limits.QUEUED_LARGE)
+        self._refreshes = WorkQueue("reads of the database", limits.QUEUED_SMALL)
         self._parts: dict[Callable[[Service], Any], Any] = {}
 
+    async def answer(self, work: Callable[[], object], cells: int = limits.CELLS) -> JsonResponse:
+        """Makes a document and writes its JSON in a thread. `cells`, in hours x series, chooses the queue."""
+        queue = self.small if cells <= limits.SMALL_CELLS else self.large
+        return await queue.run(lambda: JsonResponse(work()))
+
+    def part(self, make: Callable[["Service"], Part]) -> Part:
+        """Returns what a route module keeps between requests. It is made on first use, once for this service."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        part: Part = self._parts[make]
+        return part
+
     async def read_observations(self) -> None:
+        """Reads what other workers and replicas have stored."""
         await self._refreshes.run(self._read_observations)
 
     async def catch_up(self) -> None:
@@ -64,18 +76,3 @@ class Service:
     def _read_observations(self) -> None:
         with self.writes_seen.catching_up():
             self.observations.refresh()
-
-    def part(self, make: Callable[["Service"], Part]) -> Part:
-        """What a route keeps between requests: made on first use, once for this service."""
-        if make not in self._parts:
-            self._parts[make] = make(self)
-        part: Part = self._parts[make]
-        return part
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-TheService = Annotated[Service, Depends(_service)]

@@ -1,12 +1,16 @@
 """Hourly demand."""
 
+from fastapi import Request, Response
+
 from bikecast.api import limits
-from bikecast.api.answers import ForecastAnswer
-from bikecast.api.call import Call, Document, check_cells
-from bikecast.api.router import Router
+from bikecast.api.answers import ForecastAnswer, JsonResponse
+from bikecast.api.dependencies import TheForecaster, service_of
+from bikecast.api.openapi import examples
+from bikecast.api.routes.feeds import Feeds
+from bikecast.api.routing import model_router
 from bikecast.model.demand.request import ForecastRequest
 
-router = Router()
+router = model_router()
 
 EXAMPLES = {
     "Two hours, with their weather": {
@@ -28,25 +32,25 @@ EXAMPLES = {
 }
 
 
-@router.post("forecast", body=ForecastRequest, answer=ForecastAnswer, examples=EXAMPLES)
-async def forecast(call: Call) -> Document | bytes:
+@router.post("/forecast", response_model=ForecastAnswer)
+@examples(EXAMPLES)
+async def forecast(body: ForecastRequest, forecaster: TheForecaster, request: Request) -> Response:
     """Forecast departures and arrivals by the hour.
 
     Every field is optional: `{}` means 24 hours from the current one, for all stations. Weather that is left out
     comes from the provider, if one is configured, or is taken as typical, with wider intervals.
     """
-    forecaster = await call.forecaster()
-    request = await call.parse(ForecastRequest)
-    cells = forecaster.cells(request)
-    answered = cells if request.stations is None else request.hours * (1 + len(request.stations))
-    answered *= len(request.quantiles) or 1
-    check_cells(answered)
-    provided = await call.provided_weather(forecaster, request) if call.service.weather else ()
+    service = service_of(request)  # the busiest route does without the dependencies TheService and TheFeeds
+    computed = forecaster.cells(body)
+    answered = computed if body.stations is None else body.hours * (1 + len(body.stations))
+    answered *= len(body.quantiles) or 1
+    limits.check_cells(answered)
+    provided = await service.part(Feeds).weather(forecaster, body)
     # Working out a station costs a small part of what writing its answer does.
-    cost = answered + cells // 20 + len(request.closures) * limits.CELLS_A_CLOSURE
-    # Reading recent counts is the slow part of a first request, unless they are one series.
-    if cells > request.hours and not forecaster.is_prepared(request):
-        cost += cells
+    cost = answered + computed // 20 + len(body.closures) * limits.CELLS_A_CLOSURE
+    if not forecaster.is_prepared(body):
+        cost += computed  # recent counts have to be read, which never happens on the event loop
     elif cost <= limits.INLINE_CELLS and not provided:
-        return (await call.service.batcher.forecast(forecaster, request, cost)).document()
-    return await call.answer_off_loop(lambda: forecaster.forecast(request, provided).document(), cost)
+        result = await service.batcher.forecast(forecaster, body, cost)
+        return JsonResponse(result.document())
+    return await service.answer(lambda: forecaster.forecast(body, provided).document(), cost)

@@ -1,22 +1,32 @@
 """Predictions of table models, and the inside of both kinds of model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from fastapi import Body, Query, Response
+from pydantic import Field, SkipValidation
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, ModelAnswer, WindowAnswer, exact
-from bikecast.api.call import Call, Document, VersionQuery, check_cells
-from bikecast.api.router import Examples, Router
+from bikecast.api.dependencies import TheModel, TheService, TheTableModel, forecaster_of
+from bikecast.api.openapi import Examples, examples
+from bikecast.api.registry import Model
+from bikecast.api.routes.feeds import TheFeeds
+from bikecast.api.routing import model_router
+from bikecast.api.service import Service
+from bikecast.api.validation import validate
 from bikecast.errors import InvalidInputError
 from bikecast.model.inspection import answers, demand, factors, table
 from bikecast.model.inspection.requests import DemandActivationsRequest, OneSeriesRequest, TableActivationsRequest
 from bikecast.model.table.model import TableModel
 from bikecast.model.table.request import Prediction, PredictRequest, Row
 
-router = Router()
+router = model_router()
+
+# The model's kind decides which shape such a body must have, so the route validates it.
+ActivationsBody = Annotated[SkipValidation[DemandActivationsRequest | TableActivationsRequest], Body()]
+ExplainBody = Annotated[SkipValidation[OneSeriesRequest | PredictRequest], Body()]
 
 
 @exact
@@ -51,12 +61,6 @@ class TableExplanation(Predictions):
     outputs: Annotated[dict[str, answers.OutputExplanation], Field(description="By target or class.")]
 
 
-class NeuronsQuery(VersionQuery):
-    layer: str | None = Field(None, description="Only this layer, such as `hidden1`.")
-    neuron: int | None = Field(None, ge=0, le=1_000_000, description="Only this neuron of the layer.")
-    station: str | None = Field(None, description="Gives the weights to this station's output, not the system's.")
-
-
 _CHRISTMAS_EVE = {"start": "2026-12-24T07:00", "hours": 3}
 
 
@@ -66,84 +70,79 @@ def _middling_row(model: TableModel) -> Examples:
     return {"One row": {"rows": [row]}}
 
 
-@router.post(
-    "predict",
-    body=PredictRequest,
-    answer=Predictions,
-    examples=_middling_row,
-    example_model="starter-book",
-    suits=lambda model: isinstance(model, TableModel),
-)
-async def predict(call: Call) -> bytes:
+@router.post("/predict", response_model=Predictions)
+@examples(_middling_row, model="starter-book", suits=lambda model: isinstance(model, TableModel))
+async def predict(body: PredictRequest, model: TheTableModel, service: TheService) -> Response:
     """Predict a number or a class for each row, with a table model."""
-    model = await call.model()
-    if not isinstance(model, TableModel):
-        raise InvalidInputError(f"{model.name} is a demand model; ask it for a forecast", "name")
-    rows = (await call.parse(PredictRequest)).rows
-    return await _answer(call, lambda: {"predictions": model.predict(rows)}, len(rows) * sum(model.widths.values()))
+    cells = len(body.rows) * sum(model.widths.values())
+    return await _answer(service, model, lambda: {"predictions": model.predict(body.rows)}, cells)
 
 
-@router.post(
-    "activations",
-    body=DemandActivationsRequest | TableActivationsRequest,
-    answer=DemandActivations | TableActivations,
-    examples={
+@router.post("/activations", response_model=DemandActivations | TableActivations)
+@examples(
+    {
         "The five neurons that matter most": _CHRISTMAS_EVE | {"top": 5},
         "The three most to blame for a miss": _CHRISTMAS_EVE | {"top": 3, "actual": {"departures": [25, 70, 60]}},
         "Every neuron, with one silenced": _CHRISTMAS_EVE | {"scale_neurons": {"hidden1": {"4": 0}}},
-    },
+    }
 )
-async def activations(call: Call) -> bytes:
+async def activations(body: ActivationsBody, served: TheModel, feeds: TheFeeds, service: TheService) -> Response:
     """Show the hidden layers behind a forecast or a prediction, and what each neuron adds.
 
     A demand model takes a forecast request for one station or none. A table model takes `rows`, as predict does.
     """
-    if isinstance(model := await call.model(), TableModel):
-        asked = await call.parse(TableActivationsRequest)
+    if isinstance(model := served.model, TableModel):
+        asked = validate(TableActivationsRequest, body)
         cells = len(asked.rows) * sum(model.widths.values()) * len(model.target.output_names)
-        return await _answer(call, lambda: table.activations(model, asked), cells)
-    forecaster, request = await call.forecaster(), await call.parse(DemandActivationsRequest)
+        return await _answer(service, model, lambda: table.activations(model, asked), cells)
+    forecaster, request = forecaster_of(served), validate(DemandActivationsRequest, body)
     if request.stations is None:
-        check_cells(forecaster.cells(request) * (len(request.quantiles) or 1))
-    provided = await call.provided_weather(forecaster, request)
-    return await _answer(call, lambda: demand.activations(forecaster, request, provided))
+        limits.check_cells(forecaster.cells(request) * (len(request.quantiles) or 1))
+    provided = await feeds.weather(forecaster, request)
+    return await _answer(service, model, lambda: demand.activations(forecaster, request, provided))
 
 
-@router.get("neurons", answer=NeuronsAnswer, query=NeuronsQuery)
-async def neurons(call: Call) -> bytes:
+@router.get("/neurons", response_model=NeuronsAnswer)
+async def neurons(
+    served: TheModel,
+    service: TheService,
+    layer: Annotated[str | None, Query(description="Only this layer, such as `hidden1`.")] = None,
+    neuron: Annotated[int | None, Query(ge=0, le=1_000_000, description="Only this neuron of the layer.")] = None,
+    station: Annotated[
+        str | None, Query(description="Gives the weights to this station's output, not the system's.")
+    ] = None,
+) -> Response:
     """List each neuron with a label, its weights by named input, and its weight to the output."""
-    query = call.query(NeuronsQuery)
-    if isinstance(model := await call.model(), TableModel):
-        if query.station is not None:
+    if isinstance(model := served.model, TableModel):
+        if station is not None:
             raise InvalidInputError(f"{model.name} is a table model, which has no stations", "station")
-        return await _answer(call, lambda: table.anatomy(model).describe(query.layer, query.neuron))
-    forecaster = await call.forecaster()
-    return await _answer(call, lambda: demand.anatomy(forecaster, query.station).describe(query.layer, query.neuron))
+        return await _answer(service, model, lambda: table.anatomy(model).describe(layer, neuron))
+    forecaster = forecaster_of(served)
+    return await _answer(service, model, lambda: demand.anatomy(forecaster, station).describe(layer, neuron))
 
 
-@router.post(
-    "explain",
-    body=OneSeriesRequest | PredictRequest,
-    answer=DemandExplanation | TableExplanation,
-    examples={
+@router.post("/explain", response_model=DemandExplanation | TableExplanation)
+@examples(
+    {
         "A wet Christmas Eve": _CHRISTMAS_EVE | {"weather": [{"time": "2026-12-24T08:00", "precipitation_mm": 2}]},
         "The next 24 hours": {},
-    },
+    }
 )
-async def explain(call: Call) -> bytes:
+async def explain(body: ExplainBody, served: TheModel, feeds: TheFeeds, service: TheService) -> Response:
     """Say why an hour is high or low.
 
     For a demand model, factors such as time of week, weather and recent counts, whose product is the forecast. For a
     table model's `rows`, what each column adds.
     """
-    if isinstance(model := await call.model(), TableModel):
-        rows = (await call.parse(PredictRequest)).rows
-        return await _answer(call, lambda: table.explain(model, rows))
-    forecaster, request = await call.forecaster(), await call.parse(OneSeriesRequest)
-    provided = await call.provided_weather(forecaster, request)
-    return await _answer(call, lambda: factors.explain(forecaster, request, provided))
+    if isinstance(model := served.model, TableModel):
+        rows = validate(PredictRequest, body).rows
+        return await _answer(service, model, lambda: table.explain(model, rows))
+    forecaster, request = forecaster_of(served), validate(OneSeriesRequest, body)
+    provided = await feeds.weather(forecaster, request)
+    return await _answer(service, model, lambda: factors.explain(forecaster, request, provided))
 
 
-async def _answer(call: Call, work: Callable[[], Document], cells: int = limits.CELLS) -> bytes:
-    model = await call.model()
-    return await call.answer_off_loop(lambda: {"model": model.name, "version": model.version, **work()}, cells)
+async def _answer(
+    service: Service, model: Model, work: Callable[[], Mapping[str, Any]], cells: int = limits.CELLS
+) -> Response:
+    return await service.answer(lambda: {"model": model.name, "version": model.version, **work()}, cells)

@@ -8,12 +8,12 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from bikecast.api.answers import ModelAnswer, exact
-from bikecast.api.bodies import encode
-from bikecast.api.call import Call
+from bikecast.api.dependencies import TheModel, TheService
+from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import problems
 from bikecast.api.registry import Registry, Served
-from bikecast.api.router import Router
-from bikecast.api.service import Service, TheService
+from bikecast.api.routing import model_router
+from bikecast.api.service import Service
 from bikecast.data.system import Station
 from bikecast.errors import DamagedVersionError, NotFoundError
 from bikecast.model.table.model import TableModel
@@ -21,8 +21,14 @@ from bikecast.settings import Settings
 
 FOLLOW_SECONDS = 0.5
 
-router = Router()
-listing = APIRouter(tags=["models"])
+
+async def follow_the_store(service: Service) -> None:
+    """Takes up promotions, rollbacks, new models and removed ones."""
+    await service.loads.run(service.registry.refresh)
+
+
+router = model_router(lifespan=background_jobs(Job(follow_the_store, FOLLOW_SECONDS)))
+listing_router = APIRouter(tags=["models"])
 
 Kind = Literal["demand", "table"]
 Refusal = Annotated[str | None, Field(description="Why the store's current version is not served, if it is not.")]
@@ -70,37 +76,31 @@ class Description(ModelAnswer):
     classes: NotRequired[list[int | str]]
 
 
-@listing.get("/v1/models", operation_id="list_models", response_model=Listing, responses=problems(503))
+@listing_router.get("/v1/models", response_model=Listing, responses=problems(503))
 async def list_models(service: TheService) -> Response:
-    """Each model in the store, with the version that answers."""
-    models = await service.small.run(lambda: _listed(service.registry))
-    return Response(encode({"models": models}), media_type="application/json")
+    """List each model in the store, with the version that answers."""
+    return await service.answer(lambda: {"models": _listed(service.registry)}, cells=0)
 
 
-@router.get("", answer=Description)
-async def describe_model(call: Call) -> bytes:
+@router.get("", response_model=Description)
+async def describe_model(served: TheModel, service: TheService) -> Response:
     """Describe a model: its versions, scores, stations and the inputs that it accepts."""
-    served, registry = await call.served(), call.service.registry
-    model = served.model
-    return await call.answer_off_loop(
-        lambda: {
-            "model": model.name,
-            "version": model.version,
-            "kind": model.manifest["kind"],
-            "versions": [_version(registry, model.name, version) for version in registry.store.versions(model.name)],
-            "refused": registry.refused.get(model.name),
-            "scores": model.manifest.get("scores", {}),
-            "data": model.manifest.get("data", {}),
-            "credit": model.manifest.get("credit"),
-            **_inputs(served, call.service.settings),
-        },
-        cells=0,
-    )
+    return await service.answer(lambda: _description(served, service), cells=0)
 
 
-@router.every(FOLLOW_SECONDS)
-async def follow_the_store(service: Service) -> None:
-    await service.loads.run(service.registry.refresh)
+def _description(served: Served, service: Service) -> dict[str, Any]:
+    model, registry = served.model, service.registry
+    return {
+        "model": model.name,
+        "version": model.version,
+        "kind": model.manifest["kind"],
+        "versions": [_version(registry, model.name, version) for version in registry.store.versions(model.name)],
+        "refused": registry.refused.get(model.name),
+        "scores": model.manifest.get("scores", {}),
+        "data": model.manifest.get("data", {}),
+        "credit": model.manifest.get("credit"),
+        **_inputs(served, service.settings),
+    }
 
 
 def _listed(registry: Registry) -> list[Listed]:

@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse
 from typing_extensions import TypedDict
 
+from bikecast.api.dependencies import TheService
 from bikecast.api.gauges import Gauges
 from bikecast.api.openapi import problems
-from bikecast.api.service import TheService
 from bikecast.errors import UnavailableError
 
 router = APIRouter(tags=["operations"])
@@ -19,13 +19,13 @@ class Health(TypedDict):
     status: Literal["ok"]
 
 
-@router.get("/health/live", operation_id="live")
+@router.get("/health/live")
 async def live() -> Health:
     """The process answers."""
     return Health(status="ok")
 
 
-@router.get("/health/ready", operation_id="ready", responses=problems(503))
+@router.get("/health/ready", responses=problems(503))
 async def ready(service: TheService) -> Health:
     """A model can answer: each of `BIKECAST_REQUIRE_MODELS`, if that is set."""
     served = service.registry.current
@@ -36,7 +36,7 @@ async def ready(service: TheService) -> Health:
     return Health(status="ok")
 
 
-@router.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses=problems(503))
+@router.get("/metrics", response_class=PlainTextResponse, responses=problems(503))
 async def metrics(service: TheService) -> Response:
     """Figures for Prometheus, over all workers."""
     await service.catch_up()
