@@ -1,5 +1,6 @@
 """Settings, each from the variable BIKECAST_<NAME>. An empty variable counts as not set."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +24,13 @@ def _pairs(value: object) -> object:
     return {name: url for name, _, url in pairs}
 
 
+def _json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('expected JSON, such as {"MODEL": {"HEADER": "VALUE"}}') from None
+
+
 def _web_address(url: str) -> str:
     try:
         return str(TypeAdapter(HttpUrl).validate_python(url))
@@ -30,6 +38,7 @@ def _web_address(url: str) -> str:
         raise ValueError("expected an http:// or https:// address") from None
 
 
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
@@ -41,11 +50,15 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     write_key_file: Path | None = None
     """With no API key, observations need the key in this file, which the first start creates."""
-    require_models: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)] = ()
+    require_models: Names = ()
     weather_url: WebAddress | None = None
     weather_key: SecretStr | None = None
     gbfs_feeds: Annotated[dict[str, WebAddress], NoDecode, BeforeValidator(_pairs)] = {}
     """Each model's `gbfs.json`."""
+    gbfs_headers: Annotated[dict[str, dict[str, SecretStr]], NoDecode, BeforeValidator(_json)] = {}
+    """For each model, the headers to send with every request to its feed."""
+    returns_when_full: Names = ()
+    """The models whose systems take returns beside a full rack."""
 
     def __init__(self, **values: Any) -> None:
         """Values given here win over the environment, unless they are None."""

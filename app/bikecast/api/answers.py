@@ -11,6 +11,8 @@ from fastapi import Response
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from bikecast.model.demand.doubts import DoubtedHour
+
 exact = with_config(ConfigDict(extra="forbid"))
 
 
@@ -30,6 +32,7 @@ class ModelAnswer(TypedDict):
 
 class WindowAnswer(ModelAnswer):
     observed_until: Annotated[datetime | None, Field(description="The end of the latest counts from before `start`.")]
+    doubted_hours: NotRequired[list[DoubtedHour]]
     weather: Annotated[
         list[Literal["given", "provider", "typical"]], Field(description="Where each hour's weather came from.")
     ]

@@ -10,11 +10,10 @@ from fastapi import Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
 
 from bikecast.api import limits
-from bikecast.api.registry import Served
 from bikecast.api.service import Service
 from bikecast.errors import InvalidInputError
-from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.table.model import TableModel
+from bikecast.predictor.predictor import Predictor
 
 Name = Annotated[str, Path(description="The model.")]
 Version = Annotated[str | None, Query(description="Pins a version. Without it, the current one answers.")]
@@ -30,34 +29,22 @@ async def _service(request: Request) -> Service:
     return service_of(request)
 
 
-async def _served(request: Request, name: Name, version: Version = None) -> Served:
+async def _predictor(request: Request, name: Name, version: Version = None) -> Predictor:
     """Returns the version asked for, which has seen every observation that this server has acknowledged."""
     service = service_of(request)
-    served = service.registry.loaded(name, version)
-    if served is None:
-        served = await service.loads.run(lambda: service.registry.get(name, version))
-    if served.forecaster and service.writes_seen.is_behind():
+    predictor = service.registry.loaded(name, version)
+    if predictor is None:
+        predictor = await service.loads.run(lambda: service.registry.get(name, version))
+    if service.writes_seen.is_behind() and not isinstance(predictor.model, TableModel):
         await service.catch_up()
-    return served
+    return predictor
 
 
-def forecaster_of(served: Served) -> Forecaster:
-    """Returns a demand model's forecaster, and refuses a table model."""
-    if served.forecaster is None:
-        message = f"{served.model.name} is a table model, which answers predict, activations and neurons"
-        raise InvalidInputError(message, "name")
-    return served.forecaster
-
-
-async def _forecaster(request: Request, name: Name, version: Version = None) -> Forecaster:
-    return forecaster_of(await _served(request, name, version))
-
-
-async def _table_model(request: Request, name: Name, version: Version = None) -> TableModel:
-    served = await _served(request, name, version)
-    if not isinstance(served.model, TableModel):
-        raise InvalidInputError(f"{name} is a demand model; ask it for a forecast", "name")
-    return served.model
+async def _demand_predictor(request: Request, name: Name, version: Version = None) -> Predictor:
+    predictor = await _predictor(request, name, version)
+    if isinstance(predictor.model, TableModel):
+        raise InvalidInputError(f"{name} is a table model, which answers predict, activations and neurons", "name")
+    return predictor
 
 
 async def _bulk_body(request: Request) -> AsyncIterator[bytearray]:
@@ -73,10 +60,10 @@ async def _check_write(
 
 
 TheService = Annotated[Service, Depends(_service)]
-TheModel = Annotated[Served, Depends(_served)]
+ThePredictor = Annotated[Predictor, Depends(_predictor)]
 """A model of either kind. It stays the same for the request, whatever is promoted meanwhile."""
-TheForecaster = Annotated[Forecaster, Depends(_forecaster)]
-TheTableModel = Annotated[TableModel, Depends(_table_model)]
+DemandPredictor = Annotated[Predictor, Depends(_demand_predictor)]
+"""The same, for a route that only demand models answer."""
 BulkBody = Annotated[bytearray, Depends(_bulk_body)]
 """The unparsed body of a route that takes very many rows; see `validation.validate_bulk`."""
 WRITE_ACCESS = Depends(_check_write)

@@ -37,7 +37,8 @@ class Gauges:
             yield "model_refused", name, name in refused
         for name, served in current.items():
             yield "model_version", name, int(served.model.version)
-            if (forecaster := served.forecaster) and (last := last_observed_hour(forecaster)) is not None:
+        for name, forecaster in self._registry.forecasters().items():
+            if (last := last_observed_hour(forecaster)) is not None:
                 age = time.time() - forecaster.model.system.clock.start(last + 1)
                 yield "observation_age_seconds", name, max(age, 0)
                 if miss := self._miss(forecaster):

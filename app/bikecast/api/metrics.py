@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from bikecast.api.workers import SHARED_FOLDER
@@ -25,6 +25,13 @@ class Metrics:
         self._failures = Counter(
             "bikecast_provider_failures", "Fetches that failed or took too long.", ("provider",), registry=self._own
         )
+        self._failing = Gauge(
+            "bikecast_provider_failing",
+            "1 while the latest fetch failed.",
+            ("provider",),
+            multiprocess_mode="mostrecent",
+            registry=self._own,
+        )
         self._series: dict[tuple[str, int], tuple[Counter, Histogram]] = {}  # `labels` costs more than counting
 
     def record(self, route: str, status: int, seconds: float) -> None:
@@ -36,6 +43,10 @@ class Metrics:
 
     def provider_failures(self, provider: str) -> Counter:
         return self._failures.labels(provider)
+
+    def provider_failing(self, provider: str) -> Gauge:
+        """Returns the gauge that is set after each fetch. Of several workers, the one that set it last is shown."""
+        return self._failing.labels(provider)
 
     def exposition(self, gauges: Iterable[Metric]) -> bytes:
         counters = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else self._own  # type: ignore[no-untyped-call]

@@ -5,7 +5,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +18,7 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.request import ForecastRequest
 from bikecast.model.table.model import TableModel
+from bikecast.predictor.predictor import Predictor
 from bikecast.store.loading import load
 from bikecast.store.store import Store
 
@@ -30,35 +30,35 @@ Entry = TypeVar("Entry")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Served:
-    model: Model
-    forecaster: Forecaster | None
-    """None for a table model."""
-
-
 class Registry:
-    """`loaded`, `current` and `refused` cost nothing. The other methods read the disk, so they belong in a thread."""
+    """Holds a predictor for each served version. `get` and `refresh` read the disk, so they belong in a thread."""
 
     def __init__(self, store: Store, observed: Callable[[str], Observed | None]) -> None:
         self.store = store
-        self.current: dict[str, Served] = {}
+        self.current: dict[str, Predictor] = {}
         self.refused: dict[str, str] = {}
         """For each model whose current version cannot be served, the reason."""
         self._observed = observed
-        self._pinned: OrderedDict[tuple[str, str], Served] = OrderedDict()
+        self._pinned: OrderedDict[tuple[str, str], Predictor] = OrderedDict()
         self._refusals: TTLCache[Hashable, str] = TTLCache(REFUSALS_KEPT, RETRY_SECONDS)
         self._loading = threading.Lock()
 
-    def loaded(self, name: str, version: str | None) -> Served | None:
+    def forecasters(self) -> dict[str, Forecaster]:
+        """Returns the forecaster of each current demand model, by name."""
+        current = self.current.items()
+        return {name: served.forecaster for name, served in current if isinstance(served.model, DemandModel)}
+
+    def loaded(self, name: str, version: str | None) -> Predictor | None:
+        """Returns a version if it is in memory. None means the current one."""
         current = self.current.get(name)
-        if version is None or (current and current.model.version == version):
+        if version is None or (current and current.version == version):
             return current
         with suppress(KeyError):
             self._pinned.move_to_end((name, version))
         return self._pinned.get((name, version))
 
-    def get(self, name: str, version: str | None) -> Served:
+    def get(self, name: str, version: str | None) -> Predictor:
+        """Returns a version, which is loaded if need be."""
         with self._loading:
             if served := self.loaded(name, version):
                 return served
@@ -95,7 +95,7 @@ class Registry:
             self.refused = _without(self.refused, name)
 
     def _serve_last_good(self, name: str) -> bool:
-        """After a restart, too, the answer comes from the version that the other replicas kept."""
+        """Serves the latest promoted version that loads, as replicas that were not restarted do. False if none does."""
         for version in reversed(self.store.promoted(name)[:-1]):
             with suppress(DamagedVersionError, NotFoundError):
                 self._serve(name, version)
@@ -107,10 +107,10 @@ class Registry:
         if served is None or served is not self.current.get(name):
             served = served or self._load(name, version)
             self.current = self.current | {name: served}
-            log.info("serving %s version %s", name, served.model.version)
+            log.info("serving %s version %s", name, served.version)
 
-    def _load(self, name: str, version: str | None) -> Served:
-        """A refused version is tried again once its files change, and otherwise seldom: a try can take seconds."""
+    def _load(self, name: str, version: str | None) -> Predictor:
+        """Loads a version. A refused one is tried again once its files change, and otherwise seldom."""
         state = name, version, version and _state_of(self.store.folder(name, version))
         if reason := self._refusals.get(state):
             raise DamagedVersionError(reason)
@@ -120,21 +120,22 @@ class Registry:
             self._refusals[state] = str(error)
             raise
 
-    def _load_and_try(self, name: str, version: str | None) -> Served:
+    def _load_and_try(self, name: str, version: str | None) -> Predictor:
         model = load(self.store.read(name, version))
         if not isinstance(model, DemandModel):
-            return Served(model, None)
-        forecaster = Forecaster(model, self._observed(name))
+            return Predictor(model)
+        predictor = Predictor(model, self._observed(name))
         try:
-            trial = forecaster.forecast(ForecastRequest(stations=()))
+            trial = predictor.forecast(ForecastRequest(stations=()))
         except Exception as error:  # TorchScript's own error derives from nothing narrower
             raise DamagedVersionError(f"{name} version {model.version} is refused: a trial forecast fails") from error
         if not np.isfinite(trial.system_mean).all():
             raise DamagedVersionError(f"{name} version {model.version} is refused: it forecasts no numbers")
-        return Served(model, forecaster)
+        return predictor
 
 
 def _state_of(folder: Path) -> Hashable:
+    """Returns a value that changes when a file in the folder does."""
     with suppress(OSError):
         return frozenset((file.name, file.stat().st_size, file.stat().st_ctime_ns) for file in folder.iterdir())
     return None

@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from bikecast.api.answers import ModelAnswer, exact
-from bikecast.api.dependencies import TheForecaster, TheService
+from bikecast.api.dependencies import DemandPredictor, TheService
 from bikecast.api.routing import model_router
 from bikecast.data.system import station_index
 from bikecast.errors import InvalidInputError
@@ -31,7 +31,7 @@ class Counts(ModelAnswer):
 
 @router.get("/counts", response_model=Counts)
 async def recent_counts(
-    forecaster: TheForecaster,
+    predictor: DemandPredictor,
     service: TheService,
     station: Annotated[
         str | None, Query(description="An id or alias. Default: the sum over the stations with a count.")
@@ -45,6 +45,7 @@ async def recent_counts(
 
     They are the last weeks that the version was trained on, with what was observed written over them.
     """
+    forecaster = predictor.forecaster
     cells = hours * len(forecaster.model.stations)
     return await service.answer(lambda: _counts(forecaster, station, hours, until), cells)
 

@@ -69,9 +69,9 @@ async def sample_the_feeds(service: Service) -> None:
 
 
 async def _sample(service: Service, feeds: Feeds, name: str) -> None:
-    served, sampler = service.registry.current.get(name), service.part(_samplers)[name]
+    forecaster, sampler = service.registry.forecasters().get(name), service.part(_samplers)[name]
     try:
-        if not (served and (forecaster := served.forecaster) and forecaster.stations()):
+        if not (forecaster and forecaster.stations()):
             log.warning("BIKECAST_GBFS_FEEDS names %s, which is not a served model with stations", name)
         elif await service.writes.run(sampler.has_turn) and (snapshot := await feeds.stock(name)):
             await service.writes.run(lambda: sampler.record(forecaster, snapshot, time.time()))

@@ -4,7 +4,7 @@ from fastapi import Request, Response
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, JsonResponse
-from bikecast.api.dependencies import TheForecaster, service_of
+from bikecast.api.dependencies import DemandPredictor, service_of
 from bikecast.api.openapi import examples
 from bikecast.api.routes.feeds import Feeds
 from bikecast.api.routing import model_router
@@ -34,13 +34,14 @@ EXAMPLES = {
 
 @router.post("/forecast", response_model=ForecastAnswer)
 @examples(EXAMPLES)
-async def forecast(body: ForecastRequest, forecaster: TheForecaster, request: Request) -> Response:
+async def forecast(body: ForecastRequest, predictor: DemandPredictor, request: Request) -> Response:
     """Forecast departures and arrivals by the hour.
 
     Every field is optional: `{}` means 24 hours from the current one, for all stations. Weather that is left out
     comes from the provider, if one is configured, or is taken as typical, with wider intervals.
     """
     service = service_of(request)  # the busiest route does without the dependencies TheService and TheFeeds
+    forecaster = predictor.forecaster
     computed = forecaster.cells(body)
     answered = computed if body.stations is None else body.hours * (1 + len(body.stations))
     answered *= len(body.quantiles) or 1
@@ -53,4 +54,4 @@ async def forecast(body: ForecastRequest, forecaster: TheForecaster, request: Re
     elif cost <= limits.INLINE_CELLS and not provided:
         result = await service.batcher.forecast(forecaster, body, cost)
         return JsonResponse(result.document())
-    return await service.answer(lambda: forecaster.forecast(body, provided).document(), cost)
+    return await service.answer(lambda: predictor.forecast(body, provided=provided).document(), cost)

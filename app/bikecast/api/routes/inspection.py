@@ -9,7 +9,7 @@ from pydantic import Field, SkipValidation
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, ModelAnswer, WindowAnswer, exact
-from bikecast.api.dependencies import TheModel, TheService, TheTableModel, forecaster_of
+from bikecast.api.dependencies import ThePredictor, TheService
 from bikecast.api.openapi import Examples, examples
 from bikecast.api.registry import Model
 from bikecast.api.routes.feeds import TheFeeds
@@ -17,7 +17,7 @@ from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.api.validation import validate
 from bikecast.errors import InvalidInputError
-from bikecast.model.inspection import answers, demand, factors, table
+from bikecast.model.inspection import answers, demand, table
 from bikecast.model.inspection.requests import DemandActivationsRequest, OneSeriesRequest, TableActivationsRequest
 from bikecast.model.table.model import TableModel
 from bikecast.model.table.request import Prediction, PredictRequest, Row
@@ -72,10 +72,10 @@ def _middling_row(model: TableModel) -> Examples:
 
 @router.post("/predict", response_model=Predictions)
 @examples(_middling_row, model="starter-book", suits=lambda model: isinstance(model, TableModel))
-async def predict(body: PredictRequest, model: TheTableModel, service: TheService) -> Response:
+async def predict(body: PredictRequest, predictor: ThePredictor, service: TheService) -> Response:
     """Predict a number or a class for each row, with a table model."""
-    cells = len(body.rows) * sum(model.widths.values())
-    return await _answer(service, model, lambda: {"predictions": model.predict(body.rows)}, cells)
+    neurons = sum(predictor.model.widths.values()) if isinstance(predictor.model, TableModel) else 0
+    return await service.answer(lambda: predictor.predict(body).document(), cells=len(body.rows) * neurons)
 
 
 @router.post("/activations", response_model=DemandActivations | TableActivations)
@@ -86,16 +86,16 @@ async def predict(body: PredictRequest, model: TheTableModel, service: TheServic
         "Every neuron, with one silenced": _CHRISTMAS_EVE | {"scale_neurons": {"hidden1": {"4": 0}}},
     }
 )
-async def activations(body: ActivationsBody, served: TheModel, feeds: TheFeeds, service: TheService) -> Response:
+async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Show the hidden layers behind a forecast or a prediction, and what each neuron adds.
 
     A demand model takes a forecast request for one station or none. A table model takes `rows`, as predict does.
     """
-    if isinstance(model := served.model, TableModel):
+    if isinstance(model := predictor.model, TableModel):
         asked = validate(TableActivationsRequest, body)
         cells = len(asked.rows) * sum(model.widths.values()) * len(model.target.output_names)
         return await _answer(service, model, lambda: table.activations(model, asked), cells)
-    forecaster, request = forecaster_of(served), validate(DemandActivationsRequest, body)
+    forecaster, request = predictor.forecaster, validate(DemandActivationsRequest, body)
     if request.stations is None:
         limits.check_cells(forecaster.cells(request) * (len(request.quantiles) or 1))
     provided = await feeds.weather(forecaster, request)
@@ -104,7 +104,7 @@ async def activations(body: ActivationsBody, served: TheModel, feeds: TheFeeds, 
 
 @router.get("/neurons", response_model=NeuronsAnswer)
 async def neurons(
-    served: TheModel,
+    predictor: ThePredictor,
     service: TheService,
     layer: Annotated[str | None, Query(description="Only this layer, such as `hidden1`.")] = None,
     neuron: Annotated[int | None, Query(ge=0, le=1_000_000, description="Only this neuron of the layer.")] = None,
@@ -113,11 +113,11 @@ async def neurons(
     ] = None,
 ) -> Response:
     """List each neuron with a label, its weights by named input, and its weight to the output."""
-    if isinstance(model := served.model, TableModel):
+    if isinstance(model := predictor.model, TableModel):
         if station is not None:
             raise InvalidInputError(f"{model.name} is a table model, which has no stations", "station")
         return await _answer(service, model, lambda: table.anatomy(model).describe(layer, neuron))
-    forecaster = forecaster_of(served)
+    forecaster = predictor.forecaster
     return await _answer(service, model, lambda: demand.anatomy(forecaster, station).describe(layer, neuron))
 
 
@@ -128,18 +128,18 @@ async def neurons(
         "The next 24 hours": {},
     }
 )
-async def explain(body: ExplainBody, served: TheModel, feeds: TheFeeds, service: TheService) -> Response:
+async def explain(body: ExplainBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Say why an hour is high or low.
 
     For a demand model, factors such as time of week, weather and recent counts, whose product is the forecast. For a
     table model's `rows`, what each column adds.
     """
-    if isinstance(model := served.model, TableModel):
-        rows = validate(PredictRequest, body).rows
-        return await _answer(service, model, lambda: table.explain(model, rows))
-    forecaster, request = forecaster_of(served), validate(OneSeriesRequest, body)
-    provided = await feeds.weather(forecaster, request)
-    return await _answer(service, model, lambda: factors.explain(forecaster, request, provided))
+    if isinstance(predictor.model, TableModel):
+        rows = validate(PredictRequest, body)
+        return await service.answer(lambda: predictor.explain(rows).document())
+    request = validate(OneSeriesRequest, body)
+    provided = await feeds.weather(predictor.forecaster, request)
+    return await service.answer(lambda: predictor.explain(request, provided=provided).document())
 
 
 async def _answer(

@@ -8,15 +8,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from bikecast.api.answers import ModelAnswer, exact
-from bikecast.api.dependencies import TheModel, TheService
+from bikecast.api.dependencies import ThePredictor, TheService
 from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import problems
-from bikecast.api.registry import Registry, Served
+from bikecast.api.registry import Registry
 from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.data.system import Station
 from bikecast.errors import DamagedVersionError, NotFoundError
 from bikecast.model.table.model import TableModel
+from bikecast.predictor.predictor import Predictor
 from bikecast.settings import Settings
 
 FOLLOW_SECONDS = 0.5
@@ -83,13 +84,13 @@ async def list_models(service: TheService) -> Response:
 
 
 @router.get("", response_model=Description)
-async def describe_model(served: TheModel, service: TheService) -> Response:
+async def describe_model(predictor: ThePredictor, service: TheService) -> Response:
     """Describe a model: its versions, scores, stations and the inputs that it accepts."""
-    return await service.answer(lambda: _description(served, service), cells=0)
+    return await service.answer(lambda: _description(predictor, service), cells=0)
 
 
-def _description(served: Served, service: Service) -> dict[str, Any]:
-    model, registry = served.model, service.registry
+def _description(predictor: Predictor, service: Service) -> dict[str, Any]:
+    model, registry = predictor.model, service.registry
     return {
         "model": model.name,
         "version": model.version,
@@ -99,7 +100,7 @@ def _description(served: Served, service: Service) -> dict[str, Any]:
         "scores": model.manifest.get("scores", {}),
         "data": model.manifest.get("data", {}),
         "credit": model.manifest.get("credit"),
-        **_inputs(served, service.settings),
+        **_inputs(predictor, service.settings),
     }
 
 
@@ -111,7 +112,7 @@ def _listed(registry: Registry) -> list[Listed]:
         with suppress(NotFoundError):
             entry = Listed(
                 name=name,
-                version=served.model.version if served else None,
+                version=served.version if served else None,
                 versions=registry.store.versions(name),
                 kind=manifest.get("kind"),
                 scores=manifest.get("scores", {}),
@@ -129,17 +130,16 @@ def _version(registry: Registry, name: str, version: str) -> Version:
     return Version(version=version, created=manifest["created"], scores=manifest.get("scores", {}))
 
 
-def _inputs(served: Served, settings: Settings) -> dict[str, Any]:
-    model = served.model
+def _inputs(predictor: Predictor, settings: Settings) -> dict[str, Any]:
+    model = predictor.model
     if isinstance(model, TableModel):
         columns, target = model.columns, model.target
         shown = columns.model_dump(include={"categories", "ranges"})
         return {"inputs": list(columns.used), **shown, "target": target.column, "classes": target.classes}
-    stations = served.forecaster.stations() if served.forecaster else ()
     return {
         "inputs": model.weather_columns,
         "timezone": model.system.timezone,
         "flows": model.flows,
-        "stations": [station.model_dump() for station in stations],
+        "stations": [station.model_dump() for station in predictor.forecaster.stations()],
         "gbfs_feed": model.name in settings.gbfs_feeds,
     }

@@ -1,6 +1,6 @@
 """Counts and weather as they happen, and the job that reads what other servers were sent."""
 
-from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, TheForecaster, TheService
+from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, TheService
 from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import Examples, examples, request_body
 from bikecast.api.routing import model_router
@@ -28,7 +28,7 @@ def _examples(model: DemandModel) -> Examples:
 
 @router.post("/observations", dependencies=[WRITE_ACCESS], openapi_extra=request_body(ObservationsRequest))
 @examples(_examples)
-async def observe(forecaster: TheForecaster, body: BulkBody, service: TheService) -> Receipt:
+async def observe(predictor: DemandPredictor, body: BulkBody, service: TheService) -> Receipt:
     """Report counts, weather and new stations.
 
     A request is stored whole or not at all, and the next forecast uses it. A row is keyed by its time and station:
@@ -37,7 +37,7 @@ async def observe(forecaster: TheForecaster, body: BulkBody, service: TheService
 
     # Parsing and storing are one piece of work, so that only one body is ever held parsed.
     def store() -> Receipt:
-        return service.observations.add(forecaster.model, validate_bulk(ObservationsRequest, body))
+        return service.observations.add(predictor.forecaster.model, validate_bulk(ObservationsRequest, body))
 
     receipt = await service.writes.run(store)
     service.writes_seen.change()

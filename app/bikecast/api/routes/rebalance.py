@@ -3,12 +3,12 @@
 from fastapi import Response
 
 from bikecast.api import limits
-from bikecast.api.dependencies import TheForecaster, TheService
+from bikecast.api.dependencies import DemandPredictor, TheService
 from bikecast.api.openapi import Examples, examples
 from bikecast.api.routes.feeds import TheFeeds
 from bikecast.api.routing import model_router
 from bikecast.data.history import FLOWS
-from bikecast.dispatch.advice import advise, check_model
+from bikecast.dispatch.advice import check_model
 from bikecast.dispatch.answer import Advice
 from bikecast.dispatch.request import RebalanceRequest
 from bikecast.dispatch.window import Window
@@ -46,17 +46,18 @@ def _examples(model: object) -> Examples:
 @router.post("/rebalance", response_model=Advice)
 @examples(_examples, model="demo", suits=_has_stations)
 async def rebalance(
-    body: RebalanceRequest, forecaster: TheForecaster, feeds: TheFeeds, service: TheService
+    body: RebalanceRequest, predictor: DemandPredictor, feeds: TheFeeds, service: TheService
 ) -> Response:
     """Advise how many bikes to move, where, and by when.
 
     Needs a model of departures and arrivals by station. Give the stock as `stations` or as a GBFS `station_status`,
     or leave both out if the model has a feed.
     """
+    forecaster = predictor.forecaster
     check_model(forecaster)
     limits.check_cells(forecaster.cells(body))
     stock = None
     if body.stations is None and body.station_status is None:
         stock = await feeds.stock(forecaster.model.name)
     provided = await feeds.weather(forecaster, Window(forecaster.model.system.clock, body).whole_hours())
-    return await service.answer(lambda: advise(forecaster, body, stock, provided))
+    return await service.answer(lambda: predictor.advise(body, feed=stock, provided=provided).document())
