@@ -75,15 +75,22 @@ def serving(store, env=None, options=(), prefix=(), **process_options):
 
 
 @contextmanager
-def fake_server(answer):
-    """Yields the URL of a server on which `answer(path_and_query)` gives each GET's status and JSON (or bytes)."""
+def fake_server(answer, headers_seen=None):
+    """Yields the URL of a server on which `answer(path_and_query)` gives each GET's status and JSON (or bytes).
+
+    For a redirect it gives the status and the URL. The list `headers_seen` gets each request's path and headers.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if headers_seen is not None:
+                headers_seen.append((self.path, self.headers))
             status, content = answer(self.path)
             body = content if isinstance(content, bytes) else orjson.dumps(content)
             with suppress(ConnectionError):
                 self.send_response(status)
+                if 300 <= status < 400:
+                    self.send_header("Location", content)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
