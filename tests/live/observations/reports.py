@@ -2,17 +2,30 @@
 
 import json
 from datetime import datetime
-from types import SimpleNamespace
 
 import numpy as np
 
+from bikecast.data.identity import Identity
 from bikecast.data.system import Station, System
+from bikecast.live.gbfs_samples import Sample
 from bikecast.live.observations.request import ObservationsRequest
 
 SYSTEM = System(timezone="America/New_York")
 STATIONS = (Station(station_id="094", aliases=("old-094",)), Station(station_id="128"))
-TOWN = SimpleNamespace(name="town", version="1", system=SYSTEM, stations=STATIONS)
-CITY = SimpleNamespace(name="city", version="1", system=SYSTEM, stations=())
+
+
+class Version:
+    """As much of a demand model as observations need."""
+
+    def __init__(self, name, stations=(), system=SYSTEM, counts=None):
+        self.name, self.version, self.system, self.stations = name, "1", system, tuple(stations)
+        self.identity = Identity(system, self.stations, counts)
+
+    def check_weather(self, rows):
+        pass
+
+
+TOWN, CITY = Version("town", STATIONS), Version("city")
 SEVEN = SYSTEM.clock.hour(datetime(2018, 10, 1, 7))
 
 
@@ -29,13 +42,13 @@ def send(observations, *counts, model=TOWN, **fields):
     return observations.add(model, request)
 
 
-def everything(observations, name="town"):
-    return observations.of(name).history(0, 10**7)
+def everything(observations, model=TOWN):
+    return observations.of(model).history(0, 10**7)
 
 
-def cells(observations, array="counts", name="town"):
+def cells(observations, array="counts", model=TOWN):
     """(hour, station) to its two flows, with None for unknown."""
-    history = everything(observations, name)
+    history = everything(observations, model)
     values = getattr(history, array)
     return {
         (history.first_hour + row, history.station_ids[column]): tuple(
@@ -43,3 +56,7 @@ def cells(observations, array="counts", name="town"):
         )
         for row, column in np.argwhere(~np.isnan(values).all(axis=-1)).tolist()
     }
+
+
+def sample(observations, hour, minute, available):
+    observations.add_sample(TOWN, Sample(SYSTEM.clock.start(hour) + 60 * minute, available))

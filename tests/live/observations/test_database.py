@@ -7,7 +7,7 @@ import pytest
 
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError, UnavailableError
-from bikecast.live.observations import Observations, database, view
+from bikecast.live.observations import Observations, backends, snapshot
 from bikecast.model.demand.recent import RECENT_HOURS
 from bikecast.model.demand.weather import HOURS_BEFORE
 from bikecast.settings import Settings
@@ -23,13 +23,13 @@ def test_a_restart_finds_all_that_was_stored(connect, url):
     restarted = connect(url)
     assert cells(restarted) == {(SEVEN, station["station_id"]): (3, None)}
     assert cells(restarted, "shares") == {(SEVEN, station["station_id"]): (None, 0)}
-    assert restarted.of("town").stations() == (Station(**station),)
+    assert restarted.of(TOWN).stations() == (Station(**station),)
     assert (everything(restarted).weather[0, 0], everything(restarted).complete[0]) == (17.5, 1)
 
 
 def test_a_refresh_takes_in_what_another_worker_wrote_and_only_then_is_there_a_new_revision(connect, url):
     writer, reader = connect(url), connect(url)
-    seen = reader.of("town")
+    seen = reader.of(TOWN)
     for departures in (1, 2):
         before = seen.revision
         reader.refresh()
@@ -43,7 +43,7 @@ def test_a_refresh_takes_in_what_another_worker_wrote_and_only_then_is_there_a_n
 def test_workers_that_write_one_hour_at_once_lose_nothing(connect, url):
     def work(worker):
         observations = connect(url)
-        observations.of("town")
+        observations.of(TOWN)
         for number in range(worker, 16, 4):
             send(observations, count(station_id=str(number), departures=number))
 
@@ -65,23 +65,23 @@ def test_one_worker_holds_a_lease_until_it_lets_it_lapse(connect, url):
 
 
 def test_memory_holds_the_last_counts_and_older_hours_come_from_the_database(connect, url, monkeypatch):
-    monkeypatch.setattr(view, "KEPT_HOURS", 3)
+    monkeypatch.setattr(snapshot, "KEPT_HOURS", 3)
     observations = connect(url)
     send(observations, *(count(SEVEN + hour, departures=hour) for hour in range(150)))
     send(observations, weather=[{"time": at(SEVEN + hour), "wind_kmh": 1} for hour in range(150, 160)])
-    assert sorted(hour - SEVEN for hour in observations.of("town").snapshot.kept) == [147, 148, 149, 157, 158, 159]
+    assert sorted(hour - SEVEN for hour in observations.of(TOWN)._state.hours) == [147, 148, 149, 157, 158, 159]
     assert cells(observations) == {(SEVEN + hour, "128"): (hour, None) for hour in range(150)}
 
 
 def test_memory_holds_all_that_a_forecast_reads():
-    assert view.KEPT_HOURS >= RECENT_HOURS + HOURS_BEFORE
+    assert snapshot.KEPT_HOURS >= RECENT_HOURS + HOURS_BEFORE
 
 
 @pytest.mark.parametrize("fault", ["away", "frozen"])
 def test_without_its_database_a_view_keeps_what_it_knows_and_recovers(connect, postgres, monkeypatch, fault):
-    monkeypatch.setattr(database, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(backends, "ANSWER_SECONDS", 1)
     observations = connect(postgres.new_schema() + "&connect_timeout=2")
-    observations.of("town")
+    observations.of(TOWN)
     send(observations, count(departures=1))
     with getattr(postgres, fault)():
         with pytest.raises(UnavailableError, match="database is unavailable") as raised:
@@ -107,7 +107,7 @@ def test_a_worker_that_starts_without_its_database_catches_up(connect, postgres)
 @pytest.mark.parametrize("writes_since", [0, 1, 3])
 def test_a_running_worker_follows_a_database_that_is_restored(connect, sqlite_url, tmp_path, writes_since):
     running, file = connect(sqlite_url), tmp_path / "observations.sqlite"
-    running.of("town")
+    running.of(TOWN)
     send(running, count(departures=1))
     backup = shutil.copy(file, tmp_path / "backup")
     send(running, count(SEVEN + 1, "undone", departures=2))
@@ -122,9 +122,9 @@ def test_a_running_worker_follows_a_database_that_is_restored(connect, sqlite_ur
 def test_a_newer_format_is_neither_read_nor_written(connect, sqlite_url, tmp_path):
     send(connect(sqlite_url), count(departures=1))
     with closing(sqlite3.connect(tmp_path / "observations.sqlite")) as connection, connection:
-        connection.execute("UPDATE bikecast_format SET version = 2")
+        connection.execute("UPDATE bikecast_format SET version = 3")
     for action in (Observations.refresh, send):
-        with pytest.raises(UnavailableError, match=r"format 2.*upgrade bikecast"):
+        with pytest.raises(UnavailableError, match=r"format 3.*upgrade bikecast"):
             action(connect(sqlite_url))
 
 
@@ -140,8 +140,8 @@ def test_the_first_write_creates_the_file_whatever_the_store_is_called(connect, 
     observations = connect(Settings(store=store).database)
     assert cells(observations) == {}
     assert not store.exists()
-    observations.set_shares(TOWN, SEVEN, {})
-    assert [path.name for path in store.iterdir()] == ["observations.sqlite"]
+    send(observations, count(departures=1))
+    assert (store / "observations.sqlite").is_file()
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def forecast_after(model, end, connect, tmp_path_factory):
         for request in requests:
             send(connect(url), model=model, **request)
         asked = ForecastRequest(start=datetime.fromisoformat(model.system.clock.iso(end)), hours=6)
-        return Forecaster(model, connect(url).of(model.name)).forecast(asked).system_mean.sum()
+        return Forecaster(model, connect(url).of(model)).forecast(asked).system_mean.sum()
 
     return forecast
 
@@ -88,7 +88,7 @@ def test_a_closure_is_the_same_as_no_counts(forecast_after, rows):
 def test_a_gap_or_an_absurd_count_moves_the_forecast_little(forecast_after, rows):
     clean = pytest.approx(forecast_after({"counts": rows}), rel=0.15)
     assert forecast_after({"counts": rows[:100] + rows[300:]}) == clean
-    assert forecast_after({"counts": [*rows, rows[-1] | {"departures": 10**9}]}) == clean
+    assert forecast_after({"counts": [*rows[:-1], rows[-1] | {"departures": 10**9}]}) == clean
 
 
 def test_training_takes_in_later_hours_and_shares_but_keeps_its_own_counts(town, model, rows, end, connect, sqlite_url):

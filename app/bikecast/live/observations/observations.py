@@ -1,128 +1,245 @@
 """The one way in and out of the observations database."""
 
-import os
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from sqlalchemy import Table
 
-from bikecast.data.history import History, Observed
+from bikecast.data.history import WHOLE_SYSTEM, History
+from bikecast.data.identity import Identity
 from bikecast.data.system import Station
+from bikecast.data.weather import WeatherRow
 from bikecast.errors import InvalidInputError, TooLargeError, UnavailableError
-from bikecast.live.observations.hour import Hour
-from bikecast.live.observations.report import Model, Report
-from bikecast.live.observations.request import MAX_CELLS, ObservationsRequest, Receipt
-from bikecast.live.observations.view import Snapshot, View, assemble
-
-if TYPE_CHECKING:
-    from bikecast.live.observations.database import Database
-    from bikecast.live.observations.records import Records
-
-_SQLITE = "sqlite:///"
+from bikecast.live.gbfs_samples import Sample
+from bikecast.live.observations.batch import HourlyBatch, weather_by_hour
+from bikecast.live.observations.database import Database
+from bikecast.live.observations.history import assemble, hour_arrays, unknown_stations
+from bikecast.live.observations.records import Records, Revision, Scope
+from bikecast.live.observations.request import ObservationsRequest, Receipt
+from bikecast.live.observations.snapshot import Snapshot, StoredHour
+from bikecast.live.observations.station_ids import StationIds
+from bikecast.live.observations.systems import SystemMatcher
+from bikecast.live.observations.view import View
+from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.request import MAX_STATIONS
 
 
 class Observations:
     """Safe to share between threads. Nothing is created before the first write."""
 
     def __init__(self, url: str) -> None:
-        self._place = Path(url.removeprefix(_SQLITE)) if url.startswith(_SQLITE) else url
-        if self._place in (Path(), Path(":memory:")):
-            raise InvalidInputError("BIKECAST_DATABASE_URL: an SQLite database needs a file, as in sqlite:///FILE")
+        self._database = Database(url)
         self._holder = uuid.uuid4().hex
-        self._views: dict[str, View] = {}
+        self._snapshots: dict[str, list[Snapshot]] = {}
+        self._views = WeakKeyDictionary[DemandModel, View]()
         self._refreshing = threading.Lock()
-        self._opened: Database | None = None
-        if not isinstance(self._place, Path):
-            self._database()  # a mistaken URL is an error at the start
+        self._showing = threading.Lock()  # never held while the database is waited for
+        self._by_name: dict[str, _Named] = {}
 
-    def add(self, model: Model, request: ObservationsRequest) -> Receipt:
-        """Stores all of a request or none of it. On return it is on disk, and in the model's view."""
-        report = Report(model, request)
-        with self._database().writing() as records:
-            before = records.directory(model.name, self._snapshot(model.name))
-            directory, positions = before.announce(request.stations).place(report.station_ids, model.stations)
-            if (cells := len(report.hours) * len(directory.series)) > MAX_CELLS:
-                message = f"this request spans {cells:,} hours x stations; split it into parts of up to {MAX_CELLS:,}"
-                raise TooLargeError(message, "counts")
-            records.write(
-                model.name, before, directory, report.hours, partial(report.write, series=np.array(positions))
-            )
-        self._try_to_refresh()
-        sent = {*directory.series, *(station.station_id for station in request.stations)}
-        return Receipt(
-            model=model.name,
-            version=model.version,
-            new_stations=sorted(sent - before.names(model.stations)),
-            **{rows: len(getattr(request, rows)) for rows in ("counts", "weather", "complete_hours", "stations")},
-        )
-
-    def set_shares(self, model: Model, hour: int, shares: Mapping[str, tuple[float, float]]) -> None:
-        """Each station's renting and returning share as sampled from a feed. A share that was posted wins."""
-        with self._database().writing() as records:
-            before = records.directory(model.name, self._snapshot(model.name))
-            names = before.names(model.stations)
-            known = {name: pair for name, pair in shares.items() if name in names}
-            directory, positions = before.place(known, model.stations)
-            series, values = np.array(positions, np.int64), np.array([*known.values()], np.float32).reshape(-1, 2)
-            records.write(model.name, before, directory, [hour], lambda _, stored: stored.sample(series, values))
-        self._try_to_refresh()
-
-    def lease(self, job: str, seconds: float) -> bool:
-        """True for one of all who share the database, until it has not asked again for `seconds`."""
-        with self._database().writing() as records:
-            return records.take_lease(job, self._holder, seconds)
-
-    def of(self, name: str) -> Observed:
-        """A model's view, which `refresh` keeps current. While the database is away it has what was last read."""
-        if name not in self._views:
-            self._views.setdefault(name, View(partial(self._read_hours, name)))
+    def of(self, model: DemandModel | str) -> View:
+        """Returns a version's view, which `refresh` keeps current. Without the database it has what was last read."""
+        if isinstance(model, str):
+            model = self._named(model)
+        if model not in self._views:
+            self._view(model)
             self._try_to_refresh()
-        return self._views[name]
+        return self._views[model]
 
     def refresh(self) -> None:
         """Takes in what other workers and replicas wrote."""
-        with self._refreshing, self._reading() as records:
-            for name, view in [*self._views.items()]:
-                view.show(records.snapshot(name, view.snapshot) if records else view.snapshot)
+        with self._refreshing:
+            with self._database.reading() as records:
+                for name, known in list(self._snapshots.items()):
+                    self._snapshots[name] = records.snapshots(name, known) if records else []
+            with self._showing:
+                for view in list(self._views.values()):
+                    view.show(self._snapshots[view.matcher.name])
 
-    def finished(self, name: str, first: int, end: int) -> tuple[tuple[Station, ...], History]:
-        """What training may learn from: the stations, and these hours without the counts that cover only a part."""
-        with self._reading() as records:
-            if not records:
-                return (), assemble((), (), ())
-            snapshot = records.snapshot(name, Snapshot())
-            hours, directory = snapshot.stored_between(first, end), snapshot.directory
-            contents = ((number, hour.without_partial_counts().known()) for number, hour in records.hours(name, hours))
-            return directory.stations, assemble(hours, directory.series, contents)
+    def add(self, model: DemandModel, request: ObservationsRequest, sample: Sample | None = None) -> Receipt:
+        """Stores all of a request, with the sample in its `station_status`, or none of it.
+
+        On return it is on disk, and in the model's view.
+        """
+        batch, view = HourlyBatch(request, model.system.clock), self._view(model)
+        _check_has_stations(model, request, batch.sent_ids)
+        model.check_weather(request.weather)
+        with self._revising(model) as revision:
+            announced = revision.before.directory.announced
+            known = {*view.station_ids(announced).known, *(station.station_id for station in view.stations())}
+            if request.stations:
+                announced = _with_announcements(announced, request.stations)
+                revision.announce(announced)
+            ids = view.station_ids(announced)
+            for number, hour in revision.edit(batch.hours, ids):
+                batch.write(number, hour, ids)
+            if sample:
+                _store_sample(revision, ids, model, sample)
+        sent = {*batch.sent_ids, *(station.station_id for station in request.stations)}
+        return Receipt(
+            model=model.name,
+            version=model.version,
+            counts=len(request.counts),
+            weather=len(request.weather),
+            complete_hours=len(request.complete_hours),
+            stations=len(request.stations),
+            new_stations=sorted(set(ids.own_ids(sent)) - known),
+        )
+
+    def add_sample(self, model: DemandModel, sample: Sample) -> None:
+        """Stores one minute's sample of a feed. A share that was posted wins over the sampled one."""
+        with self._revising(model) as revision:
+            _store_sample(revision, self._ids(model, revision), model, sample)
+
+    def set_shares(self, model: DemandModel, hour: int, shares: Mapping[str, tuple[float, float]]) -> None:
+        with self._revising(model) as revision:
+            for _, stored in revision.edit([hour], ids := self._ids(model, revision)):
+                rows = stored.rows_of(ids.own_ids(shares))
+                stored.cells["sampled_shares"][rows] = np.array([*shares.values()]).reshape(-1, 2)
+
+    def add_provided_weather(self, model: DemandModel, rows: Sequence[WeatherRow]) -> None:
+        """Stores a provider's past weather. Posted weather wins over it field by field, whichever came first."""
+        weather = weather_by_hour(model.system.clock, rows)
+        with self._revising(model) as revision:
+            for number, hour in revision.edit(sorted(weather), self._ids(model, revision)):
+                hour.provided_weather |= weather[number]
+
+    def claim(self, model: DemandModel) -> None:
+        """Records that observations of format 1, which name no city, are of this version's. Otherwise does nothing."""
+        matcher = self._matcher(model)
+        with self._database.reading() as records:
+            snapshot = self._find(records, matcher) if records else None
+        if snapshot and snapshot.revision and not snapshot.directory.label:
+            with self._revising(model):
+                pass  # every write labels its key
+
+    def finished(
+        self, name: str, first: int, end: int, identity: Identity | None = None
+    ) -> tuple[tuple[Station, ...], History]:
+        """Returns what training may learn from: the other stations, and these hours without their partial counts."""
+        matcher = SystemMatcher(name, identity) if identity else self._matcher(self._named(name))
+        with self._database.reading() as records:
+            snapshot = self._find(records, matcher) if records else Snapshot(name)
+            ids = StationIds(matcher.identity.stations, snapshot.directory.announced)
+            stored = records.hours(snapshot, snapshot.hours_between(first, end)) if records else ()
+            hours = {number: hour_arrays(hour.unpack(), ids, whole_hours_only=True) for number, hour in stored}
+        unknown_ids = unknown_stations(hours.values())
+        stations = (*ids.announced, *(Station(station_id=station_id) for station_id in unknown_ids))
+        return stations, assemble(hours, ids.known, unknown_ids)
+
+    @contextmanager
+    def writing(self, model: DemandModel, *tables: Table) -> Iterator[Scope]:
+        """Opens a transaction on another module's tables, and creates them if need be."""
+        with self._revising(model) as revision:
+            for table in tables:
+                table.create(revision.scope.connection, checkfirst=True)
+            yield revision.scope
+
+    @contextmanager
+    def reading(self, model: DemandModel, *tables: Table) -> Iterator[Scope | None]:
+        """Opens one moment's state of another module's tables. Yields None while one of them does not exist."""
+        matcher = self._matcher(model)
+        with self._database.reading() as records:
+            if records and all(map(records.has_table, tables)):
+                yield Scope(records.connection, self._find(records, matcher).key)
+            else:
+                yield None
+
+    def lease(self, job: str, seconds: float) -> bool:
+        """Returns True for one of all who share the database, until it has not asked again for `seconds`."""
+        with self._database.writing() as records:
+            return records.take_lease(job, self._holder, seconds)
 
     def close(self) -> None:
-        if self._opened:
-            self._opened.close()
+        self._database.close()
+
+    @contextmanager
+    def _revising(self, model: DemandModel) -> Iterator[Revision]:
+        matcher = self._matcher(model)
+        with self._database.writing() as records:
+            revision = Revision(records, self._find(records, matcher))
+            if label := matcher.new_label(revision.before):
+                revision.set_label(label)
+            yield revision
+            revision.finish()
+        self._try_to_refresh()
+
+    def _find(self, records: Records, matcher: SystemMatcher) -> Snapshot:
+        return matcher.find(records.snapshots(matcher.name, self._snapshots.get(matcher.name, [])))
+
+    def _ids(self, model: DemandModel, revision: Revision) -> StationIds:
+        return self._view(model).station_ids(revision.before.directory.announced)
+
+    def _matcher(self, model: DemandModel) -> SystemMatcher:
+        return self._view(model).matcher
+
+    def _view(self, model: DemandModel) -> View:
+        with self._showing:
+            if model not in self._views:
+                view = View(SystemMatcher(model.name, _identity(model)), self._read_hours)
+                if isinstance(model, _Named):
+                    view.matcher.find = lambda all_: all_[0] if all_ else Snapshot(view.matcher.name)  # type: ignore
+                view.show(self._snapshots.setdefault(model.name, []))
+                self._views[model] = view
+            return self._views[model]
+
+    def _named(self, name: str) -> DemandModel:
+        return self._by_name.setdefault(name, _Named(name))  # type: ignore
 
     def _try_to_refresh(self) -> None:
         with suppress(UnavailableError):
             self.refresh()
 
-    def _snapshot(self, name: str) -> Snapshot:
-        return self._views[name].snapshot if name in self._views else Snapshot()
+    def _read_hours(self, snapshot: Snapshot, numbers: Sequence[int]) -> Iterator[tuple[int, StoredHour]]:
+        with self._database.reading() as records:
+            yield from records.hours(snapshot, numbers) if records else ()
 
-    def _read_hours(self, name: str, numbers: Sequence[int]) -> Iterator[tuple[int, Hour]]:
-        with self._reading() as records:
-            yield from records.hours(name, numbers) if records else ()
 
-    def _reading(self) -> AbstractContextManager["Records | None"]:
-        if isinstance(self._place, Path) and not os.path.exists(self._place):  # noqa: PTH110 (Path's can raise)
-            return nullcontext()
-        return self._database().reading()
+class _Named:
+    """For callers that still pass a name in place of a model."""
 
-    def _database(self) -> "Database":
-        if self._opened is None:
-            from bikecast.live.observations.database import Database  # a server that is sent nothing needs no SQL
+    def __init__(self, name: str) -> None:
+        from bikecast.data.system import System
 
-            self._opened = Database(self._place)
-        return self._opened
+        self.name, self.identity = name, Identity(System(timezone="UTC"), [Station(station_id=WHOLE_SYSTEM)])
+
+
+def _identity(model: DemandModel) -> Identity:
+    return getattr(model, "identity", None) or Identity(model.system, model.stations, model.facts.recent)
+
+
+def _check_has_stations(model: DemandModel, request: ObservationsRequest, sent_ids: list[str]) -> None:
+    """Raises unless the request has stations exactly if the model has."""
+    if model.stations:
+        if WHOLE_SYSTEM in sent_ids:
+            field = f"counts.{sent_ids.index(WHOLE_SYSTEM)}.station_id"
+            raise InvalidInputError(f"{model.name} forecasts stations, so each count needs one", field)
+    elif request.stations or any(sent_ids):
+        fields = (f"counts.{row}.station_id" for row, station_id in enumerate(sent_ids) if station_id)
+        message = f"{model.name} forecasts the whole system and has no stations"
+        raise InvalidInputError(message, next(fields, "stations"))
+
+
+def _with_announcements(announced: Sequence[Station], rows: Sequence[Station]) -> tuple[Station, ...]:
+    """Returns the announced stations by id, after each row has overwritten the fields that it names."""
+    by_id = {station.station_id: station for station in announced}
+    for row in rows:
+        before = by_id.get(row.station_id, Station(station_id=row.station_id))
+        by_id[row.station_id] = before.model_copy(update=row.model_dump(exclude_unset=True, exclude_none=True))
+    if len(by_id) > MAX_STATIONS:
+        raise TooLargeError(f"this would make {len(by_id):,} stations; a model may have {MAX_STATIONS:,}", "stations")
+    return tuple(by_id[station_id] for station_id in sorted(by_id))
+
+
+def _store_sample(revision: Revision, ids: StationIds, model: DemandModel, sample: Sample) -> None:
+    if not sample.available:
+        return
+    clock = model.system.clock
+    running = clock.hour_at(sample.moment)
+    minute = int(sample.moment - clock.start(running)) // 60
+    available = np.array(list(sample.available.values()), np.bool_)
+    for _, hour in revision.edit([running], ids):
+        hour.add_sample(hour.rows_of(ids.own_ids(sample.available)), available, minute)

@@ -12,7 +12,6 @@ from bikecast.model.demand.request import MAX_STATIONS
 
 MAX_COUNT_ROWS = 1_000_000
 MAX_HOURS = 50_000
-MAX_CELLS = 5_000_000
 
 StationId = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 # A float, because tables with gaps write 31 as 31.0.

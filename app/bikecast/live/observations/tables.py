@@ -1,8 +1,12 @@
-"""The database's tables. A change here needs a new FORMAT_VERSION, and an upgrade from every older one."""
+"""The database's tables. A change here needs a new FORMAT_VERSION, and a step in migration.py.
+
+The `model` column holds a key: a model's name, followed by `#2`, `#3` and so on for further bike systems that the name
+was trained on.
+"""
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 metadata = MetaData()
 
@@ -13,15 +17,14 @@ MODELS = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("revisions", JSON, nullable=False),  # of the last writes, in order
-    Column("directory_revision", BigInteger, nullable=False),  # of the last write to SERIES or STATIONS
+    Column("directory_revision", BigInteger, nullable=False),  # of the last write to SYSTEMS or STATIONS
 )
 
-SERIES = Table(
-    "bikecast_series",
+SYSTEMS = Table(
+    "bikecast_systems",
     metadata,
     Column("model", Text, primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("station_id", Text, nullable=False),
+    Column("system", JSON, nullable=False),  # a SystemLabel
 )
 
 STATIONS = Table(
@@ -29,7 +32,7 @@ STATIONS = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("station_id", Text, primary_key=True),
-    Column("station", JSON, nullable=False),
+    Column("station", JSON, nullable=False),  # a Station's fields, and `announced_at`
 )
 
 HOURS = Table(
@@ -41,7 +44,7 @@ HOURS = Table(
     Column("counted", Boolean, nullable=False),
     Column("complete", Double, nullable=False),
     Column("weather", JSON, nullable=False),
-    Column("cells", LargeBinary, nullable=False),
+    Column("cells", LargeBinary, nullable=False),  # from Hour.pack
     Index("bikecast_hours_by_revision", "model", "revision"),
 )
 

@@ -1,87 +1,96 @@
-"""A model's observations as forecasts read them: from memory, so that they go on while the database is away."""
+"""A version's observations as forecasts read them."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-
-import numpy as np
 
 from bikecast.data.history import History
 from bikecast.data.system import Station
-from bikecast.data.weather import WEATHER_COLUMNS
-from bikecast.live.observations.directory import Directory
-from bikecast.live.observations.hour import Hour, Known
+from bikecast.live.observations.history import HourArrays, assemble, hour_arrays, unknown_stations
+from bikecast.live.observations.snapshot import Snapshot, StoredHour
+from bikecast.live.observations.station_ids import StationIds
+from bikecast.live.observations.systems import SystemMatcher
 
-KEPT_HOURS = 10 * 168  # a forecast reads eight weeks; the rest lets it start in the recent past
-
-ReadHours = Callable[[Sequence[int]], Iterable[tuple[int, Hour]]]
+ReadOlder = Callable[[Snapshot, Sequence[int]], Iterable[tuple[int, StoredHour]]]
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """One revision of the database. It never changes, so readers need no lock."""
+class _State:
+    """A snapshot in one version's terms. It is replaced as a whole, so readers need no lock."""
 
-    revision: int = 0
-    directory_revision: int = 0
-    directory: Directory = field(default_factory=Directory)
-    stored: Sequence[int] = ()
-    """Every hour in the database, in order."""
-    counted: Sequence[int] = ()
-    kept: Mapping[int, Known] = field(default_factory=dict)
-
-    def stored_between(self, first: int, end: int) -> Sequence[int]:
-        return self.stored[bisect_left(self.stored, first) : bisect_left(self.stored, end)]
-
-    def advance(
-        self, revision: int, directory_revision: int, directory: Directory, changed: Mapping[int, bool], read: ReadHours
-    ) -> "Snapshot":
-        """`changed` has each hour that was written since this revision, and whether it has counts."""
-        stored = sorted({*self.stored, *changed})
-        counted = sorted({*self.counted, *filter(changed.get, changed)})
-        # Weather and sampled shares go on when counts stall, and must not push the last counts out.
-        after_counts = bisect_right(stored, counted[-1]) if counted else 0
-        wanted = stored[:after_counts][-KEPT_HOURS:] + stored[after_counts:][-KEPT_HOURS:]
-        kept = {hour: self.kept[hour] for hour in wanted if hour in self.kept and hour not in changed}
-        kept |= {number: hour.known() for number, hour in read([hour for hour in wanted if hour not in kept])}
-        return Snapshot(revision, directory_revision, directory, stored, counted, kept)
+    snapshot: Snapshot
+    ids: StationIds
+    hours: Mapping[int, HourArrays] = field(default_factory=dict)
+    unknown_ids: tuple[str, ...] = ()
+    stations: tuple[Station, ...] = ()
 
 
 class View:
     """An `Observed`. Only hours older than those in memory are read from the database."""
 
-    def __init__(self, read_older: ReadHours) -> None:
-        self.snapshot, self.revision = Snapshot(), 0
-        self._read_older = read_older
-
-    def show(self, snapshot: Snapshot) -> None:
-        if snapshot is not self.snapshot:
-            # In this order, nothing old is ever cached under the new revision.
-            self.snapshot = snapshot
-            self.revision += 1
+    def __init__(self, matcher: SystemMatcher, read_older: ReadOlder) -> None:
+        self.matcher, self._read_older = matcher, read_older
+        self.revision = 0
+        self._state = _State(Snapshot(matcher.name), StationIds(matcher.identity.stations))
 
     def stations(self) -> tuple[Station, ...]:
-        return self.snapshot.directory.stations
+        """Returns the announced stations, then those that are known only from recent counts."""
+        return self._state.stations
+
+    def announced_at(self) -> Mapping[str, int]:
+        """Returns, for each announced station, the end of the latest counted hour when it was first announced."""
+        state = self._state
+        directory = state.snapshot.directory
+        return {
+            restored.station_id: directory.announced_at[sent.station_id]
+            for sent, restored in zip(directory.announced, state.ids.announced, strict=False)
+        }
 
     def latest_hour(self, before: int) -> int | None:
-        counted = self.snapshot.counted
-        return counted[position - 1] if (position := bisect_left(counted, before)) else None
+        """Returns the last hour earlier than `before` that has a count or is complete."""
+        return self._state.snapshot.latest_counted(before)
+
+    def last_change(self, first: int, end: int) -> int:
+        """Returns a number that changes when, and only when, something in these hours is written or deleted."""
+        return self._state.snapshot.last_change(first, end)
 
     def history(self, first: int, end: int) -> History:
-        snapshot = self.snapshot
-        hours, kept = snapshot.stored_between(first, end), snapshot.kept
-        older = [hour for hour in hours if hour not in kept]
-        read = ((number, hour.known()) for number, hour in (self._read_older(older) if older else ()))
-        in_memory = ((hour, kept[hour]) for hour in hours if hour in kept)
-        return assemble(hours, snapshot.directory.series, chain(in_memory, read))
+        """Returns what is known of these hours, for the version's own stations and then the others."""
+        state = self._state
+        numbers = state.snapshot.hours_between(first, end)
+        hours = {number: state.hours[number] for number in numbers if number in state.hours}
+        if older := [number for number in numbers if number not in hours]:
+            for number, stored in self._read_older(state.snapshot, older):
+                hours[number] = hour_arrays(stored.unpack(), state.ids)
+        return assemble(hours, state.ids.known, state.unknown_ids)
+
+    def station_ids(self, announced: tuple[Station, ...]) -> StationIds:
+        """Returns the version's ids together with those of these announced stations."""
+        state = self._state
+        if announced == state.snapshot.directory.announced:
+            return state.ids
+        return StationIds(self.matcher.identity.stations, announced)
+
+    def show(self, snapshots: Sequence[Snapshot]) -> None:
+        """Moves on to the latest of the name's snapshots. Only hours that have changed are unpacked."""
+        old, snapshot = self._state, self.matcher.find(snapshots)
+        if (snapshot.key, snapshot.revision) == (old.snapshot.key, old.snapshot.revision):
+            return
+        ids = self.station_ids(snapshot.directory.announced)
+        reusable = old.snapshot.kept if ids is old.ids or ids.means_the_same_as(old.ids) else {}
+        hours = {
+            number: old.hours[number] if reusable.get(number) is stored else hour_arrays(stored.unpack(), ids)
+            for number, stored in snapshot.kept.items()
+        }
+        unknown_ids = old.unknown_ids
+        if _active_unknown_ids(hours) != _active_unknown_ids(old.hours):
+            unknown_ids = unknown_stations(hours[number] for number in sorted(hours))
+        stations = old.stations
+        if (ids.announced, unknown_ids) != (old.ids.announced, old.unknown_ids):
+            stations = (*ids.announced, *(Station(station_id=station_id) for station_id in unknown_ids))
+        # In this order, nothing old is ever cached under the new revision.
+        self._state = _State(snapshot, ids, hours, unknown_ids, stations)
+        self.revision += 1
 
 
-def assemble(hours: Sequence[int], series: tuple[str, ...], contents: Iterable[tuple[int, Known]]) -> History:
-    """A history from the first of `hours` to the last."""
-    history = History.unknown(hours[0], hours[-1] + 1 - hours[0], series) if hours else History.unknown(0, 0, series)
-    for number, known in contents:
-        row, width = number - history.first_hour, min(len(known.counts), len(series))
-        history.counts[row, :width], history.shares[row, :width] = known.counts[:width], known.shares[:width]
-        history.weather[row] = [known.weather.get(column, np.nan) for column in WEATHER_COLUMNS]
-        history.complete[row] = known.complete
-    return history
+def _active_unknown_ids(hours: Mapping[int, HourArrays]) -> dict[int, tuple[str, ...]]:
+    return {number: hour.active_unknown_ids for number, hour in hours.items() if hour.active_unknown_ids}
