@@ -16,7 +16,7 @@ MAX_UNKNOWN_STATIONS = 2_000
 
 
 class HourArrays(NamedTuple):
-    """One hour of a History. `counts` and `shares` have a row for each known station, then for each of `unknown_ids`."""
+    """One hour of a History. `counts` and `shares` have a row for each known station, then for each unknown id."""
 
     counts: Floats
     shares: Floats | None

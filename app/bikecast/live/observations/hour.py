@@ -71,7 +71,7 @@ class Hour:
         return np.array(rows, np.intp)
 
     def post_counts(self, rows: Rows, counts: Floats, shares: Floats, part: float) -> None:
-        """Overwrites the values that are not NaN, unless the stored count covers more of the hour: then they are late."""
+        """Overwrites the values that are not NaN, unless the stored count covers more of the hour."""
         is_timely = ~(self.cells["posted_part"][rows] > np.float32(part))
         parts = np.where(np.isnan(counts), counts, np.float32(part))
         for name, values in (("posted", counts), ("posted_part", parts), ("posted_shares", shares)):

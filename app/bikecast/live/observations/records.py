@@ -144,7 +144,7 @@ class Revision:
             self._note_directory_change()
 
     def edit(self, numbers: Sequence[int], ids: StationIds) -> Iterator[tuple[int, Hour]]:
-        """Yields each of these hours, blank if it is new, and stores it as the loop leaves it. Do not break the loop."""
+        """Yields each of these hours, blank if it is new, and stores it as the loop leaves it. Never `break`."""
         for some in in_parts(numbers, _HOURS_A_QUERY):
             stored_hours = dict(self._records.hours(self.before, some))
             rows, emptied = [], []
