@@ -52,14 +52,14 @@ def eventually(condition, seconds=20):
 
 
 @contextmanager
-def serving(store, env=None, options=(), prefix=(), **process_options):
+def serving(store, env=None, options=(), prefix=(), program=COMMAND, **process_options):
     """Observations go to a database of the server's own, unless `env` sets BIKECAST_DATABASE_URL ("": the store's)."""
     with tempfile.TemporaryDirectory() as folder:
         port, log_file = free_port(), Path(folder, "log")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("BIKECAST_")}
         own = {"BIKECAST_STORE": store, "BIKECAST_DATABASE_URL": f"sqlite:///{folder}/observations.sqlite"}
         variables = inherited | {name: str(value) for name, value in (own | (env or {})).items()}
-        command = [*prefix, *COMMAND, "serve", "--port", str(port), *options]
+        command = [*prefix, *program, "serve", "--port", str(port), *options]
         with log_file.open("ab") as log:
             process = subprocess.Popen(command, env=variables, stdout=log, stderr=log, **process_options)
         try:

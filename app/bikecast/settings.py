@@ -1,6 +1,7 @@
 """Settings, each from the variable BIKECAST_<NAME>. An empty variable counts as not set."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,6 +32,13 @@ def _json(value: object) -> object:
         raise ValueError('expected JSON, such as {"MODEL": {"HEADER": "VALUE"}}') from None
 
 
+def _host_patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns:
+        if not re.fullmatch(r"[\w.*-]+", pattern, re.ASCII):
+            raise ValueError("expected names such as bikes.example.org, with no scheme or port, separated by commas")
+    return tuple(pattern.lower().removesuffix(".") for pattern in patterns)
+
+
 def _web_address(url: str) -> str:
     try:
         return str(TypeAdapter(HttpUrl).validate_python(url))
@@ -43,6 +51,8 @@ WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
 class Settings(BaseSettings):
+    """How a server is set up; docs/settings.md explains each field."""
+
     model_config = SettingsConfigDict(env_prefix="BIKECAST_", env_ignore_empty=True, frozen=True)
 
     store: Annotated[Path, AfterValidator(Path.expanduser)] = Path("model_store")
@@ -50,6 +60,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     write_key_file: Path | None = None
     """With no API key, observations need the key in this file, which the first start creates."""
+    allowed_hosts: Annotated[Names, AfterValidator(_host_patterns)] = ()
+    """With no API key, the domain names by which callers reach the server. `*` stands for any text."""
     require_models: Names = ()
     weather_url: WebAddress | None = None
     weather_key: SecretStr | None = None

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -74,6 +75,67 @@ def test_the_key_is_never_logged(keyed):
 )
 def test_with_no_key_a_web_page_or_a_proxy_cannot_write(server, headers, status):
     problem(server.post(OBSERVE, content=b"{}", headers={"Content-Type": "application/json"} | headers), status)
+
+
+@pytest.mark.parametrize(
+    "host", ["rebound.example", "rebound.example.:8000", "localhost.example", "127.0.0.1.example", "[broken"]
+)
+def test_with_no_key_a_site_that_points_its_name_here_reads_nothing_but_health(server, host):
+    for path in ("/v1/models", "/v1/models/town/counts", "/metrics", "/openapi.json", "/"):
+        assert "BIKECAST_ALLOWED_HOSTS" in problem(server.get(path, headers={"Host": host}), 403)["detail"]
+    problem(server.post("/v1/models/town/forecast", json={}, headers={"Host": host}), 403)
+    assert server.get("/health/ready", headers={"Host": host}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "LocalHost:8000",
+        "[::1]:8000",
+        "192.0.2.1",
+        "bikecast:8000",
+        "bikecast_replica_1",
+        "host.docker.internal:8000",
+        "bikecast.dispatch.svc.cluster.local",
+        "",
+    ],
+)
+def test_addresses_and_the_names_of_containers_and_services_need_no_setting(server, host):
+    assert server.get("/v1/models", headers={"Host": host}).status_code == 200
+
+
+def test_any_name_will_do_with_the_key(keyed):
+    assert keyed.get("/v1/models", headers={"Host": "bikes.example", "Authorization": f"Bearer {KEY}"}).is_success
+
+
+def test_behind_a_proxy_the_allowed_names_read_and_the_write_key_works_under_any(trained_store, tmp_path):
+    settings = {
+        "BIKECAST_ALLOWED_HOSTS": "Bikes.example, *.dispatch.example",
+        "BIKECAST_WRITE_KEY_FILE": tmp_path / "k",
+    }
+    with serving(trained_store, settings) as server:
+        hosts = ("bikes.example:443", "north.dispatch.example", "other.example", "bikes.example.other.example")
+        assert [server.get("/v1/models", headers={"Host": host}).status_code for host in hosts] == [200, 200, 403, 403]
+        key = {"Authorization": f"Bearer {(tmp_path / 'k').read_text().strip()}"}
+        assert server.post(OBSERVE, json={}, headers={"Host": "other.example"} | key).status_code == 200
+        problem(server.post(OBSERVE, json={}, headers={"Host": "bikes.example"}), 401)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_settings_given_in_python_reach_every_worker_and_win_over_the_environment(trained_store, workers):
+    code = f"""
+import sys
+from bikecast.api.server import serve
+from bikecast.settings import Settings
+serve(Settings(api_key="{KEY}", require_models=["paris"]), "127.0.0.1", int(sys.argv[-1]), {workers})
+"""
+    with serving(trained_store, {"BIKECAST_API_KEY": "other"}, program=(sys.executable, "-c", code)) as server:
+        eventually(lambda: server.log().count("Application startup complete") == workers, 120)
+        server.headers["Connection"] = "close"
+        for _ in range(10):
+            problem(server.get("/v1/models", headers={"Authorization": "Bearer other"}), 401)
+            assert server.get("/v1/models", headers={"Authorization": f"Bearer {KEY}"}).status_code == 200
+            assert "paris" in problem(server.get("/health/ready"), 503)["detail"]
 
 
 def test_no_other_site_is_given_consent_to_write(server):

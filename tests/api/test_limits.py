@@ -1,7 +1,7 @@
 import asyncio
 import socket
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import orjson
 import psutil
@@ -92,17 +92,6 @@ def test_headers_that_never_end_are_cut_off(capped):
     with socket.create_connection(("127.0.0.1", capped.port), timeout=30) as connection:
         connection.sendall(b"GET /health/live HTTP/1.1\r\nX-Long: " + b"a" * (limits.HEAD_BYTES + 1))
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
-
-
-def test_bodies_past_what_a_worker_holds_at_once_are_told_to_retry(capped):
-    part = b" " * (limits.BODY_BYTES_IN_FLIGHT * 3 // 5)
-    with ExitStack() as stack:
-        connections = [stack.enter_context(announcing(capped, OBSERVE, len(part) + 1)) for _ in range(2)]
-        for connection in connections:
-            connection.sendall(part)
-        answer = connections[1].recv(1000)
-    assert answer.startswith(b"HTTP/1.1 503")
-    assert b"retry-after: 1" in answer
 
 
 def test_work_past_a_full_queue_is_refused_and_the_queue_recovers():

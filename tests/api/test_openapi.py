@@ -37,22 +37,24 @@ def operations(own_server):
 
 
 def examples(server):
-    """Each request that /docs offers: its path, method, model and body."""
+    """Each request that /docs offers: its path, method, model, query and body."""
     for path, methods in server.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             names = [next(iter(p["examples"])) for p in operation.get("parameters", ()) if p["in"] == "path"]
+            in_query = [p for p in operation.get("parameters", ()) if p["in"] == "query" and "examples" in p]
+            query = {p["name"]: next(iter(p["examples"].values()))["value"] for p in in_query}
             bodies = [None]
             if "requestBody" in operation:
                 offered = operation["requestBody"]["content"]["application/json"].get("examples", {})
                 bodies = [example["value"] for example in offered.values()]
-            yield from ((path, method, next(iter(names), None), body) for body in bodies)
+            yield from ((path, method, next(iter(names), None), query, body) for body in bodies)
 
 
 def test_every_route_has_an_example_that_succeeds_and_fits_the_schema(own_server, operations):
     untried = {(operation.path, operation.method): operation for operation in operations}
     by_route = dict(untried)
-    for path, method, name, body in examples(own_server):
-        reply = own_server.request(method, path.format(name=name), json=body)
+    for path, method, name, query, body in examples(own_server):
+        reply = own_server.request(method, path.format(name=name), params=query, json=body)
         assert reply.status_code == 200, f"{path} {body}: {reply.text}"
         by_route[path, method].validate_response(reply)
         untried.pop((path, method), None)
@@ -62,7 +64,8 @@ def test_every_route_has_an_example_that_succeeds_and_fits_the_schema(own_server
 def test_the_examples_succeed_on_the_starters_too(tmp_path):
     with serving(tmp_path) as server:
         replies = [
-            server.request(method, path.format(name=name), json=body) for path, method, name, body in examples(server)
+            server.request(method, path.format(name=name), params=query, json=body)
+            for path, method, name, query, body in examples(server)
         ]
     assert len(replies) > 10
     assert [(reply.url.path, reply.text) for reply in replies if reply.status_code != 200] == []

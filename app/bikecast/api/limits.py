@@ -17,9 +17,11 @@ BODY = BodyLimit(16 * MEGABYTE, 500_000)
 BULK_BODY = BodyLimit(128 * MEGABYTE, 6_000_000)
 BODY_BYTES_IN_FLIGHT = 192 * MEGABYTE
 HEAD_BYTES = 64 * 1024
+CONNECTIONS = 4096
 
 # How long a client may take over a request's head, or fall behind the slowest pace with its body.
 CLIENT_SECONDS = 20
+IDLE_SECONDS = 75  # longer than load balancers keep a connection, so they never reuse one that is closing
 SLOWEST_BYTES_A_SECOND = 16 * 1024
 # An upload that has taken longer gives way to others once the memory for bodies is used up.
 UPLOAD_SECONDS_WHEN_FULL = 2
