@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bikecast.data.history import Floats, History
 from bikecast.model.demand import distribution, outages
+from bikecast.model.demand.forecast import Forecast
 
 DECILES = tuple(level / 10 for level in range(1, 10))
 WEEK_HOURS = 168
@@ -141,6 +142,13 @@ def weekly_mean(past: History, hours: int, flows: list[int]) -> Floats:
     by_week, was_counted = mean_by(WEEK_HOURS)
     by_day, _ = mean_by(24)
     return np.where(was_counted, by_week, by_day)
+
+
+def series_of(forecast: Forecast) -> tuple[Floats, Floats]:
+    """Returns a forecast's means and dispersions as hours x series x flows: the system, then each station."""
+    mean = np.concatenate([forecast.system_mean[:, None], forecast.mean], axis=1)
+    dispersion = np.concatenate([forecast.system_dispersion[:, None], forecast.dispersion], axis=1)
+    return mean, dispersion
 
 
 def compare(counted: History, flows: list[int], mean: Floats, dispersion: Floats, baseline: Floats) -> Comparison:

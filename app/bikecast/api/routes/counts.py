@@ -12,7 +12,7 @@ from bikecast.api.dependencies import DemandPredictor, TheService
 from bikecast.api.routing import model_router
 from bikecast.data.system import station_index
 from bikecast.errors import InvalidInputError
-from bikecast.live.monitoring import last_observed_hour
+from bikecast.live.scores.days import counted_until
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import MAX_HOURS
 
@@ -55,8 +55,8 @@ def _counts(forecaster: Forecaster, station: str | None, hours: int, until: date
     if until:
         end = clock.hour(until, "until")
     else:
-        now, observed = clock.current_hour(), last_observed_hour(forecaster)
-        end = max(model.facts.counted_until(now) or 0, 0 if observed is None else observed + 1) or now
+        now = clock.current_hour()
+        end = counted_until(forecaster, now + 1) or now
     counts = forecaster.counts(end - hours, end).counts
     if station is not None:
         if (position := station_index(forecaster.stations()).get(station)) is None:
