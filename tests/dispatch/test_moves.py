@@ -7,12 +7,12 @@ import pytest
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
+from bikecast.dispatch.demand import Demand
+from bikecast.dispatch.distances import Distances
 from bikecast.dispatch.margins import station_margins
-from bikecast.dispatch.moves import plan
+from bikecast.dispatch.moves import choose_moves
 from bikecast.dispatch.request import Costs
 from bikecast.dispatch.risk import Risk
-from bikecast.dispatch.roads import Roads
-from bikecast.dispatch.walk import Demand
 
 BY_THE_BIKE = Costs(per_move=0, per_km=0, per_bike=0.05, per_bike_km=0.05)
 
@@ -28,12 +28,12 @@ class Town:
         risk = Risk(Demand.of(mean, np.full_like(mean, 0.1)), self.docks)
         curves, nothing = risk.curves(), np.zeros((4, size), np.int64)
         self.failures = curves.failures.sum(axis=-1)
-        stock = risk.course(self.bikes, nothing).stock_at_lead
+        stock = risk.trajectory(self.bikes, nothing).stock_at_lead
         self.margins = station_margins(curves, 1, stock, nothing[0], self.bikes, self.docks - self.bikes)
         places = random.uniform(0, width_km, (size, 2))
         if tidal:  # the fuller a station, the further north
             places[:, 0] = width_km * (self.bikes / self.docks).argsort().argsort() / size
-        self.roads, self.km = Roads(places / 111.195), np.linalg.norm(places[:, None] - places, axis=-1)
+        self.distances, self.km = Distances(places / 111.195), np.linalg.norm(places[:, None] - places, axis=-1)
 
     def gain(self, loads, costs):
         """Failures avoided less costs, for plans x sources x destinations; -inf where a station cannot take it."""
@@ -70,7 +70,9 @@ class Town:
 def test_with_costs_by_the_bike_no_plan_is_better(budget):
     towns = [Town(seed, 4, 5) for seed in range(40)]
     best = [town.best_gain(BY_THE_BIKE, budget) for town in towns]
-    ours = [town.gain_of(plan(town.margins, town.roads, BY_THE_BIKE, budget), BY_THE_BIKE) for town in towns]
+    ours = [
+        town.gain_of(choose_moves(town.margins, town.distances, BY_THE_BIKE, budget), BY_THE_BIKE) for town in towns
+    ]
     assert ours == pytest.approx(best, abs=0.01)
     assert np.count_nonzero(best) > 30
 
@@ -80,14 +82,14 @@ def test_with_costs_by_the_bike_no_plan_is_better(budget):
 def test_with_a_price_on_each_drive_the_plan_is_close_to_the_best(costs, part, budget):
     towns = [Town(seed, 4, 5) for seed in range(40)]
     best = np.array([town.best_gain(costs, budget) for town in towns])
-    ours = np.array([town.gain_of(plan(town.margins, town.roads, costs, budget), costs) for town in towns])
+    ours = np.array([town.gain_of(choose_moves(town.margins, town.distances, costs, budget), costs) for town in towns])
     assert ours.min() >= 0
     assert ours.sum() > part * best.sum()
 
 
 def test_a_plan_cut_off_anywhere_avoids_what_its_moves_say():
     town, free = Town(0, 30, 30), Costs(per_move=0, per_km=0, per_bike=0, per_bike_km=0)
-    moves = plan(town.margins, town.roads, Costs())
+    moves = choose_moves(town.margins, town.distances, Costs())
     assert len(moves) > 10
     for count in range(1, len(moves) + 1):
         said = sum(move.failures_avoided for move in moves[:count])
@@ -106,11 +108,11 @@ def test_a_city_whose_stations_see_only_some_partners_loses_little_to_a_linear_p
     balance = coo_array((signs, (rows, np.r_[np.arange(len(pairs)), np.arange(len(cost))])), (2 * size, len(cost)))
     bounds = [(0, None)] * len(pairs) + [(0, 1)] * (len(giver) + len(taker))
     best = -linprog(cost, A_eq=balance, b_eq=np.zeros(2 * size), bounds=bounds).fun
-    ours = town.gain_of(plan(town.margins, town.roads, BY_THE_BIKE), BY_THE_BIKE)
+    ours = town.gain_of(choose_moves(town.margins, town.distances, BY_THE_BIKE), BY_THE_BIKE)
     assert 0.98 * best < ours < best + 0.01
 
 
 def test_distances_are_those_on_the_globe():
-    paris_london_nowhere = Roads(np.array([(48.8566, 2.3522), (51.5074, -0.1278), (np.nan, np.nan)]))
+    paris_london_nowhere = Distances(np.array([(48.8566, 2.3522), (51.5074, -0.1278), (np.nan, np.nan)]))
     assert paris_london_nowhere.km(np.array([0]), np.array([1])) == pytest.approx([343.5], abs=0.5)
-    assert paris_london_nowhere.use == "partial"
+    assert paris_london_nowhere.coverage == "partial"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
+from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.risk import Risk
-from bikecast.dispatch.walk import Demand
 from bikecast.errors import TooLargeError
 
 RUNS = 6000
@@ -70,20 +70,20 @@ def test_failures_and_chances_are_those_of_a_simulation(day, dispersion):
     rates, docks = DAYS[day]
     risk = risk_of(np.array(rates)[:, None], dispersion, [docks])
     for bikes in (0, docks * 2 // 3):
-        runs, course = simulated(rates, dispersion, docks, bikes), risk.course(np.array([bikes]), no_vans(risk))
+        runs, trajectory = simulated(rates, dispersion, docks, bikes), risk.trajectory(np.array([bikes]), no_vans(risk))
         assert_is_mean_of(risk.curves().failures[0, bikes], runs[..., :2].sum(axis=1))
-        assert_is_mean_of(course.failures[:, 0], runs[..., :2])
-        assert_is_mean_of(course.empty[:, 0], runs[..., 2] == 0)
-        assert_is_mean_of(course.full[:, 0], runs[..., 2] == docks)
+        assert_is_mean_of(trajectory.failures[:, 0], runs[..., :2])
+        assert_is_mean_of(trajectory.empty[:, 0], runs[..., 2] == 0)
+        assert_is_mean_of(trajectory.full[:, 0], runs[..., 2] == docks)
 
 
 def test_vans_change_the_course_as_in_a_simulation():
     rates, docks = DAYS["homes"]
     risk, vans = risk_of(np.array(rates)[:, None], 0.2, [docks]), {0: 3, 2: 18, 4: -6}
     delivered = np.array([[vans.get(hour, 0)] for hour in range(len(rates))])
-    course, runs = risk.course(np.array([5]), delivered, lead=3), simulated(rates, 0.2, docks, 5, vans)
-    assert_is_mean_of(course.failures[:, 0], runs[..., :2])
-    assert_is_mean_of(course.stock_at_lead[0], runs[:, 2, 2, None] == np.arange(docks + 1))
+    trajectory, runs = risk.trajectory(np.array([5]), delivered, lead=3), simulated(rates, 0.2, docks, 5, vans)
+    assert_is_mean_of(trajectory.failures[:, 0], runs[..., :2])
+    assert_is_mean_of(trajectory.stock_at_lead[0], runs[:, 2, 2, None] == np.arange(docks + 1))
 
 
 def test_unlike_stations_in_one_call_each_get_the_matrix_exponentials_figures():

@@ -1,174 +1,146 @@
-"""The Python API of dispatch: a forecaster and a request in, the advice out."""
+"""Stock advice: a target for each station, and moves between pairs of them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from bikecast.data import gbfs
-from bikecast.data.history import FLOWS, Floats
-from bikecast.data.system import Station, station_index
+from bikecast.data.gbfs_status import SystemStatus
+from bikecast.data.history import Floats
 from bikecast.data.weather import WeatherRow
-from bikecast.dispatch.answer import Advice, MoveAdvice, SkippedStation, StationAdvice
+from bikecast.dispatch.answer import Advice, Failures, MoveAdvice, StationAdvice
+from bikecast.dispatch.distances import Distances
 from bikecast.dispatch.margins import station_margins
-from bikecast.dispatch.moves import Move, plan
+from bikecast.dispatch.moves import choose_moves
 from bikecast.dispatch.pending import Pending
 from bikecast.dispatch.request import RebalanceRequest
-from bikecast.dispatch.risk import Course, Curves, Risk
-from bikecast.dispatch.roads import Roads
-from bikecast.dispatch.stock import Stock, from_gbfs, from_list
-from bikecast.dispatch.walk import Demand
-from bikecast.dispatch.window import Window
+from bikecast.dispatch.risk import Risk
+from bikecast.dispatch.situation import Situation
+from bikecast.dispatch.situation import check_model as check_model
 from bikecast.errors import InvalidInputError
-from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
 
 _TOLERATED_FAILURES = 0.5
 _TOLERATED_PART = 0.25  # of what a move would avoid
 
 
-def check_model(forecaster: Forecaster) -> None:
-    model = forecaster.model
-    if not model.stations or model.flows != FLOWS:
-        lack = f"forecasts {model.flows[0]} only" if model.stations else "forecasts the whole system only"
-        raise InvalidInputError(f"{model.name} {lack}; advice needs departures and arrivals by station", "name")
-
-
 def advise(
     forecaster: Forecaster,
     request: RebalanceRequest,
-    feed: gbfs.Snapshot | None = None,
+    feed: SystemStatus | None = None,
     provided: Sequence[WeatherRow] = (),
 ) -> Advice:
-    """`feed` is the stock for a request that has none, and `provided` a weather provider's rows."""
-    check_model(forecaster)
-    model, known = forecaster.model, forecaster.stations()
-    window, stock = Window(model.system.clock, request), _stock(request, feed, known)
-    model_ids = {name: known[column].station_id for name, column in stock.columns.items()}
-    forecast = forecaster.forecast(window.forecast_request(model_ids), provided)
-    positions = [held.position for held in stock.held]
-    if (depot := request.depot) and stock.held:
-        positions.append((depot.latitude, depot.longitude))  # type: ignore[arg-type]
-    roads = Roads(np.array([position or (None, None) for position in positions], float).reshape(-1, 2))
-    pending = Pending.of(request, stock, station_index(known) | stock.columns, window)
-    stations, moves = _advice(request, stock, window, forecast, roads, pending) if stock.held else ([], [])
+    """Returns targets and moves. `feed` is the stock for a request that has none, `provided` a provider's weather."""
+    if request.lead_minutes >= 60 * request.hours:
+        message = f"no van can arrive within the {request.hours} hours asked for; ask for more hours"
+        raise InvalidInputError(message, "lead_minutes")
+    situation = Situation.of(forecaster, request, feed, provided)
+    window, stations = situation.window, situation.stock.stations
+    positions = [station.position or (None, None) for station in stations]
+    if request.depot and stations:
+        positions.append((request.depot.latitude, request.depot.longitude))  # type: ignore[arg-type]
+    distances = Distances(np.array(positions, float).reshape(-1, 2))
+    adviser = _Adviser(request, situation) if stations else None
     return Advice(
-        model=model.name,
-        version=model.version,
-        observed_until=forecast.observed_until,
-        stock_as_of=window.iso([int(stock.as_of.timestamp())])[0] if stock.as_of else None,
+        **situation.basis(),
         times=window.iso(window.hour_starts.tolist()),
         until=window.iso([window.end])[0],
-        weather=forecast.weather,  # type: ignore[typeddict-item]
-        distance=roads.use,
-        stations=stations,
-        moves=moves,
-        skipped=[
-            SkippedStation(station_id=name, reason=reason, detail=detail) for name, reason, detail in stock.skipped
-        ],
+        distance=distances.coverage,
+        stations=adviser.stations() if adviser else [],
+        moves=adviser.moves(distances) if adviser else [],
     )
 
 
-def _stock(request: RebalanceRequest, feed: gbfs.Snapshot | None, known: Sequence[Station]) -> Stock:
-    if request.stations is not None and request.station_status is not None:
-        raise InvalidInputError("give the stock as stations or as station_status, not both", "stations")
-    for name in ("station_information", "vehicle_types"):
-        if request.station_status is None and getattr(request, name) is not None:
-            raise InvalidInputError(f"{name} goes with station_status, which is missing", name)
-    if request.station_status is not None:
-        feed = gbfs.read_snapshot(request.station_status, request.station_information, request.vehicle_types)
-    if request.stations is not None:
-        stock, field, hint = from_list(request.stations, known), "stations", ""
-    elif feed:
-        stock, field, hint = from_gbfs(feed, known), "station_status", "; station_information may hold the other ids"
-    else:
-        raise InvalidInputError("give the stock as stations or station_status; this model has no GBFS feed", "stations")
-    if not stock.columns:
-        given = f"ids such as {stock.skipped[0].station_id!r}" if stock.skipped else "no stations"
-        message = f"no station matches: the stock has {given}, and the model has ids such as {known[0].station_id!r}"
-        raise InvalidInputError(message + hint, field)
-    if request.depot and request.depot.id in stock.columns:
-        raise InvalidInputError(f"{request.depot.id!r} is a station; give the depot another id", "depot.id")
-    return stock
+class _Adviser:
+    """Follows the stock in periods, which are cut at each hour of the clock and where the first van can arrive."""
 
+    def __init__(self, request: RebalanceRequest, situation: Situation) -> None:
+        self._request, self._situation = request, situation
+        window, stations = situation.window, situation.stock.stations
+        lead = window.start + 60 * request.lead_minutes
+        self._period_starts = np.union1d(window.hour_starts, lead)
+        self._lead = int(self._period_starts.searchsorted(lead))
+        self._pending = Pending.of(request, situation, self._period_starts)
+        self._bikes = np.array([station.bikes for station in stations])
+        self._docks = np.array([station.docks for station in stations])
+        unlimited = np.flatnonzero([station.unlimited for station in stations])
+        risk = Risk(situation.demand(self._period_starts), self._docks, unlimited)
+        self._curves = risk.curves(self._lead)
+        self._trajectory = risk.trajectory(self._bikes, self._pending.delivered, self._lead)
 
-@torch.inference_mode()
-def _advice(
-    request: RebalanceRequest, stock: Stock, window: Window, forecast: Forecast, roads: Roads, pending: Pending
-) -> tuple[list[StationAdvice], list[MoveAdvice]]:
-    columns, bikes, docks = np.array([(held.column, held.bikes, held.docks) for held in stock.held]).T
-    risk = Risk(Demand.of(*window.by_period(forecast.mean[:, columns], forecast.dispersion[:, columns])), docks)
-    curves, course = risk.curves(window.lead), risk.course(bikes, pending.delivered, window.lead)
-    # What a van has yet to bring cannot be taken, and a dock that it has yet to free cannot be filled.
-    spare, room = bikes - pending.leaving[:-1], docks - bikes - pending.coming[:-1]
-    later = pending.delivered[window.lead + 1 :, :-1].sum(axis=0)
-    margins = station_margins(curves, request.failed_return_weight, course.stock_at_lead, later, spare, room)
-    names = [held.station_id for held in stock.held]
-    if depot := request.depot:
-        names.append(depot.id)
-        margins = margins.with_depot(
-            depot.bikes - pending.leaving[-1], depot.capacity - depot.bikes - pending.coming[-1]
-        )
-    moves = plan(margins, roads, request.costs, request.max_bikes_moved)
-    failing = np.pad(course.failures.sum(axis=-1), [(0, 0), (0, 1)])
-    return _stations(request, stock, window, forecast, curves, course), _moves(moves, names, window, roads, failing)
+    def stations(self) -> list[StationAdvice]:
+        request, curves, trajectory = self._request, self._curves, self._trajectory
+        window, forecast, stations = self._situation.window, self._situation.forecast, self._situation.stock.stations
+        trips = forecast.mean.sum(axis=0)[[station.column for station in stations]]
+        targets = curves.targets(request.failed_return_weight).tolist()
+        lowest, highest = (ends.tolist() for ends in curves.safe_ranges(trips, request.service_level))
+        now = _rounded(trajectory.failures.sum(axis=0))
+        at_target = _rounded(curves.failures[np.arange(len(targets)), targets])
 
+        hour_of_period = window.hour_starts.searchsorted(self._period_starts, "right") - 1
+        ends_an_hour = np.diff(hour_of_period, append=-1) != 0
+        empty, full = _rounded(trajectory.empty[ends_an_hour].T), _rounded(trajectory.full[ends_an_hour].T)
+        act_by = [*window.iso(window.hour_starts[hour_of_period].tolist()), None]
+        tolerable_periods = (trajectory.failures.sum(axis=-1).cumsum(axis=0) < _TOLERATED_FAILURES).sum(axis=0)
+        return [
+            StationAdvice(
+                station_id=station.station_id,
+                model_station_id=forecast.station_ids[station.column],
+                name=station.name,
+                latitude=station.position[0] if station.position else None,
+                longitude=station.position[1] if station.position else None,
+                status=forecast.statuses[station.column],  # type: ignore[typeddict-item]
+                bikes=station.bikes,
+                broken_bikes=station.broken,
+                flat_batteries=station.flat,
+                usable_docks=None if station.unlimited else station.docks,
+                target=targets[place],
+                safe_range=(lowest[place], highest[place]) if lowest[place] <= highest[place] else None,
+                failures_now=Failures(pickups=now[place][0], returns=now[place][1]),
+                failures_at_target=Failures(pickups=at_target[place][0], returns=at_target[place][1]),
+                chance_empty=empty[place],
+                chance_full=full[place],
+                act_by=act_by[tolerable_periods[place]],
+            )
+            for place, station in enumerate(stations)
+        ]
 
-def _stations(
-    request: RebalanceRequest, stock: Stock, window: Window, forecast: Forecast, curves: Curves, course: Course
-) -> list[StationAdvice]:
-    trips = forecast.mean.sum(axis=0)[[held.column for held in stock.held]]
-    targets = curves.targets(request.failed_return_weight)
-    ranges = np.stack(curves.safe_ranges(trips, request.service_level), axis=-1).tolist()
-    now = _rounded(course.failures.sum(axis=0))
-    at_target = _rounded(curves.failures[np.arange(len(targets)), targets])
-    hour_ends = np.diff(window.hour_of_period, append=-1) != 0
-    empty, full = (_rounded(chances[hour_ends].T) for chances in (course.empty, course.full))
-    act_by = [*window.iso(window.hour_starts[window.hour_of_period].tolist()), None]
-    tolerable = (course.failures.sum(axis=-1).cumsum(axis=0) < _TOLERATED_FAILURES).sum(axis=0).tolist()
-    statuses, ids = forecast.frame.statuses, forecast.station_ids
-    return [
-        StationAdvice(
-            station_id=held.station_id,
-            model_station_id=ids[held.column],
-            name=held.name,
-            latitude=held.position[0] if held.position else None,
-            longitude=held.position[1] if held.position else None,
-            status=statuses[held.column],  # type: ignore[typeddict-item]
-            bikes=held.bikes,
-            usable_docks=held.docks,
-            target=target,
-            safe_range=(low, high) if low <= high else None,
-            failures_now={"pickups": now[place][0], "returns": now[place][1]},
-            failures_at_target={"pickups": at_target[place][0], "returns": at_target[place][1]},
-            chance_empty=empty[place],
-            chance_full=full[place],
-            act_by=act_by[tolerable[place]],
-        )
-        for place, (held, target, (low, high)) in enumerate(zip(stock.held, targets.tolist(), ranges, strict=True))
-    ]
+    def moves(self, distances: Distances) -> list[MoveAdvice]:
+        request, pending, window = self._request, self._pending, self._situation.window
+        # What a van has yet to bring cannot be taken, and a dock that it has yet to free cannot be filled.
+        spare = self._bikes - pending.leaving[:-1]
+        room = self._docks - self._bikes - pending.coming[:-1]
+        later = pending.delivered[self._lead + 1 :, :-1].sum(axis=0)
+        found = self._trajectory.stock_at_lead
+        margins = station_margins(self._curves, request.failed_return_weight, found, later, spare, room)
+        names = [station.station_id for station in self._situation.stock.stations]
+        if depot := request.depot:
+            names.append(depot.id)
+            depot_room = depot.capacity - depot.bikes - pending.coming[-1]
+            margins = margins.with_depot(depot.bikes - pending.leaving[-1], depot_room)
+        if not (moves := choose_moves(margins, distances, request.costs, request.max_bikes_moved)):
+            return []
 
-
-def _moves(moves: list[Move], names: list[str], window: Window, roads: Roads, failing: Floats) -> list[MoveAdvice]:
-    """A move is due when its two ends begin to fail trips. `failing` is periods x places."""
-    if not moves:
-        return []
-    sources, destinations, _, avoided = map(np.array, zip(*moves, strict=True))
-    lost = (failing[:, sources] + failing[:, destinations]).cumsum(axis=0)
-    periods = (lost < np.minimum(_TOLERATED_FAILURES, _TOLERATED_PART * avoided)).sum(axis=0).clip(max=len(lost) - 1)
-    due = window.iso(np.maximum(window.period_starts, window.earliest_move).tolist())
-    km = roads.km(sources, destinations).round(2)
-    return [
-        {
-            "from": names[move.source],
-            "to": names[move.destination],
-            "bikes": move.bikes,
-            "by": due[period],
-            "distance_km": distance if roads.placed[move.source] and roads.placed[move.destination] else None,
-            "failures_avoided": round(move.failures_avoided, 3),
-        }
-        for move, period, distance in zip(moves, periods.tolist(), km.tolist(), strict=True)
-    ]
+        # A move is due when its two ends begin to fail trips. None fails at the depot.
+        sources, destinations = np.array([move.pair for move in moves]).T
+        failing = np.pad(self._trajectory.failures.sum(axis=-1), [(0, 0), (0, 1)])
+        lost = (failing[:, sources] + failing[:, destinations]).cumsum(axis=0)
+        tolerated = [min(_TOLERATED_FAILURES, _TOLERATED_PART * move.failures_avoided) for move in moves]
+        periods = (lost < tolerated).sum(axis=0).clip(max=len(lost) - 1)
+        earliest = 60 * (math.ceil(window.asked / 60) + request.lead_minutes)
+        due = window.iso(np.maximum(self._period_starts, earliest).tolist())
+        km = distances.km(sources, destinations).round(2)
+        return [
+            {
+                "from": names[move.source],
+                "to": names[move.destination],
+                "bikes": move.bikes,
+                "by": due[period],
+                "distance_km": distance if distances.placed[list(move.pair)].all() else None,
+                "failures_avoided": round(move.failures_avoided, 3),
+            }
+            for move, period, distance in zip(moves, periods.tolist(), km.tolist(), strict=True)
+        ]
 
 
 def _rounded(values: Floats) -> list[list[float]]:

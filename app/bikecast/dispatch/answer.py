@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from bikecast.dispatch.stock import Reason
+from bikecast.model.demand.doubts import DoubtedHour
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
@@ -25,7 +26,9 @@ class StationAdvice(TypedDict):
     longitude: float | None
     status: Literal["active", "new", "quiet"]
     bikes: int
-    usable_docks: int
+    broken_bikes: int
+    flat_batteries: int
+    usable_docks: Annotated[int | None, Field(description="Null where no return can fail.")]
     target: Annotated[int, Field(description="The best stock at `start`, whatever the station holds now.")]
     safe_range: Annotated[
         tuple[int, int] | None,
@@ -57,17 +60,24 @@ class SkippedStation(TypedDict):
     detail: str
 
 
-class Advice(TypedDict):
+class Basis(TypedDict):
+    """What advice or a plan rests on."""
+
     model: str
     version: str
     observed_until: Time | None
-    stock_as_of: Annotated[Time | None, Field(description="When the GBFS document was updated; null for a list.")]
+    doubted_hours: list[DoubtedHour]
+    stock_as_of: Annotated[Time | None, Field(description="When the stations last reported; null for a list.")]
+    system_shut: Annotated[bool, Field(description="Whether the whole system is not renting now, as at night.")]
+    weather: list[Literal["given", "provider", "typical"]]
+    skipped: list[SkippedStation]
+
+
+class Advice(Basis):
     times: Annotated[list[Time], Field(description="`start`, then each hour that starts within the window.")]
     until: Time
-    weather: list[Literal["given", "provider", "typical"]]
     distance: Annotated[
         Literal["used", "partial", "ignored"], Field(description="Whether all, some or no places had positions.")
     ]
     stations: list[StationAdvice]
     moves: Annotated[list[MoveAdvice], Field(description="Best first.")]
-    skipped: list[SkippedStation]

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bikecast.dispatch.flow import cheapest_flow
-from bikecast.dispatch.margins import Margins, Values
+from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.dispatch.distances import Distances
+from bikecast.dispatch.flow import Arcs, cheapest_flow
+from bikecast.dispatch.margins import Margins
 from bikecast.dispatch.request import Costs
-from bikecast.dispatch.roads import Roads
-from bikecast.dispatch.walk import Integers
 
 Pair = tuple[int, int]
 
 _ROUNDS = 2
-_UNITS_A_FAILURE = 1000  # the solver takes whole numbers
 
 
 class Move(NamedTuple):
@@ -23,11 +22,15 @@ class Move(NamedTuple):
     destination: int
     bikes: int
     failures_avoided: float
-    """Given the moves before it, so that a plan can be cut off anywhere."""
+    """Given the moves before it, so that the list can be cut off anywhere."""
+
+    @property
+    def pair(self) -> Pair:
+        return self.source, self.destination
 
 
-def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None) -> list[Move]:
-    """The moves, best first.
+def choose_moves(margins: Margins, distances: Distances, costs: Costs, budget: int | None = None) -> list[Move]:
+    """Returns the moves that pay, best first, of `budget` bikes at most.
 
     A flow cannot price the drive itself, so that is spread over the load that would pay best for it. Moves that then do
     not pay are dropped. The next round tops up those that stay, and offers the rest of the bikes to other partners.
@@ -36,32 +39,37 @@ def plan(margins: Margins, roads: Roads, costs: Costs, budget: int | None = None
     dropped: set[Pair] = set()
     given, taken = np.zeros((2, len(margins.losses)), np.int64)
     for _ in range(_ROUNDS):
-        left, loads = margins.after(given, taken), Counter({move[:2]: move.bikes for move in moves})
-        pairs, carrying = _offers(left, roads, costs, list(loads), dropped)
+        left = margins.after(given, taken)
+        loads = Counter({move.pair: move.bikes for move in moves})
+        pairs, carrying = _offers(left, distances, costs, list(loads), dropped)
         bikes = _flow(left, pairs, carrying, None if budget is None else budget - int(given.sum()))
         if not bikes.any():
             break
         for (source, destination), load in zip(pairs[bikes > 0].tolist(), bikes[bikes > 0].tolist(), strict=True):
             loads[source, destination] += load
-        moves, given, taken = _best_first(loads, margins, roads, costs)
-        dropped |= loads.keys() - {move[:2] for move in moves}
+        moves, given, taken = _best_first(loads, margins, distances, costs)
+        dropped |= loads.keys() - {move.pair for move in moves}
     return moves
 
 
 def _offers(
-    margins: Margins, roads: Roads, costs: Costs, driven: list[Pair], dropped: set[Pair]
-) -> tuple[Integers, Values]:
-    """Pairs of places between which some load would pay, and the cost of each bike. `driven` ones are paid for."""
+    margins: Margins, distances: Distances, costs: Costs, driven: list[Pair], dropped: set[Pair]
+) -> tuple[Integers, Reals]:
+    """Returns pairs of places between which some load would pay, and the cost of each bike.
+
+    The drive between `driven` pairs is already paid for.
+    """
     losses, gains = margins.losses.astype(np.float32), margins.gains.astype(np.float32)
     places, most = losses.shape
     depots = np.flatnonzero(np.maximum(margins.spare, margins.room) > most)  # large enough to serve everyone
     supplied = np.stack(np.meshgrid(depots, np.arange(places)), axis=-1).reshape(-1, 2)
-    offered = np.vstack([roads.partners(*margins.eagerness()), supplied, supplied[:, ::-1]])
+    offered = np.vstack([distances.partners(*margins.eagerness()), supplied, supplied[:, ::-1]])
     offered = offered[losses[offered[:, 0], 0] < gains[offered[:, 1], 0]]
     known = np.array([*driven, *dropped], np.int64).reshape(-1, 2)
+    # Each pair as one number, to leave out those that are known.
     new = np.setdiff1d(offered @ [places, 1], known @ [places, 1])
     pairs = np.vstack([known[: len(driven)], np.stack(np.divmod(new, places), axis=1)])
-    km = roads.km(*pairs.T)
+    km = distances.km(*pairs.T)
     carrying, drive = costs.per_bike + costs.per_bike_km * km, costs.per_move + costs.per_km * km
     drive[: len(driven)] = 0
     profits = np.maximum(gains[pairs[:, 1]] - losses[pairs[:, 0]] - carrying[:, None].astype(np.float32), 0)
@@ -69,9 +77,13 @@ def _offers(
     return pairs[pays], carrying[pays] + drive[pays] / np.count_nonzero(profits[pays], axis=1)
 
 
-def _flow(margins: Margins, pairs: Integers, carrying: Values, budget: int | None) -> Integers:
-    """The bikes to carry between each pair. Nodes: each place as a giver, each as a taker, the start and the end."""
-    (places, most), (sources, destinations) = margins.losses.shape, pairs.T
+def _flow(margins: Margins, pairs: Integers, carrying: Reals, budget: int | None) -> Integers:
+    """Returns the bikes to carry between each pair.
+
+    The network's nodes are each place as a giver, each as a taker, the start and the end.
+    """
+    places, most = margins.losses.shape
+    sources, destinations = pairs.T
     start, end = 2 * places, 2 * places + 1
     # A bike that not even the best partner would pay for needs no arc.
     best_gain, least_loss = np.full(places, -np.inf), np.full(places, np.inf)
@@ -84,23 +96,20 @@ def _flow(margins: Margins, pairs: Integers, carrying: Values, budget: int | Non
     room = np.where(nth_taken < most - 1, 1, margins.room[taker] - nth_taken)
     supply = min(spare.sum(), room.sum(), spare.sum() if budget is None else budget)
 
-    def arcs(tails: Integers | int, heads: Integers | int, capacity: Integers | int, cost: Values) -> Integers:
-        return np.stack(np.broadcast_arrays(tails, heads, capacity, np.rint(cost * _UNITS_A_FAILURE).astype(np.int64)))
-
-    carried = arcs(sources, places + destinations, most, carrying)
-    given = arcs(start, giver, spare, margins.losses[giver, nth_given])
-    taken = arcs(places + taker, end, room, -margins.gains[taker, nth_taken])
-    unmoved = arcs(start, end, supply, np.zeros(1))
-    return cheapest_flow(np.hstack([carried, given, taken, unmoved]), start, end, supply)[: len(pairs)]
+    carried = Arcs(sources, places + destinations, most, carrying)
+    given = Arcs(start, giver, spare, margins.losses[giver, nth_given])
+    taken = Arcs(places + taker, end, room, -margins.gains[taker, nth_taken])
+    unmoved = Arcs(start, end, supply, np.zeros(1))
+    return cheapest_flow([carried, given, taken, unmoved], start, end, supply)
 
 
 def _best_first(
-    loads: Counter[Pair], margins: Margins, roads: Roads, costs: Costs
+    loads: Counter[Pair], margins: Margins, distances: Distances, costs: Costs
 ) -> tuple[list[Move], Integers, Integers]:
-    """The loads that pay for their drive, and the bikes that each place gives and takes in them."""
+    """Returns the loads that pay for their drive, and the bikes that each place gives and takes in them."""
     losses, gains = margins.losses, margins.gains
     given, taken = ([0] * len(margins.losses) for _ in range(2))
-    km, bikes = roads.km(*np.array(list(loads)).T), np.array(list(loads.values()))
+    km, bikes = distances.km(*np.array(list(loads)).T), np.array(list(loads.values()))
     prices = costs.per_move + costs.per_km * km + bikes * (costs.per_bike + costs.per_bike_km * km)
 
     def avoided(source: int, destination: int, bikes: int) -> float:

@@ -5,16 +5,15 @@ from typing import Self
 
 import numpy as np
 
+from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.request import RebalanceRequest
-from bikecast.dispatch.stock import Stock
-from bikecast.dispatch.walk import Integers
-from bikecast.dispatch.window import Window
+from bikecast.dispatch.situation import Situation
 from bikecast.errors import InvalidInputError
 
 
 @dataclass(frozen=True)
 class Pending:
-    """The last axis is the stations that get advice, then the depot."""
+    """The bikes of pending moves. The last axis is the stations that get advice, then the depot."""
 
     delivered: Integers
     """The net bikes added at each period's start, and last at the window's end."""
@@ -22,21 +21,28 @@ class Pending:
     coming: Integers
 
     @classmethod
-    def of(cls, request: RebalanceRequest, stock: Stock, index: dict[str, int], window: Window) -> Self:
-        """`index` finds a model's column by any name. An end at a station that gets no advice changes nothing."""
-        by_column = {held.column: place for place, held in enumerate(stock.held)}
-        skipped, depot = {station.station_id for station in stock.skipped}, len(stock.held)
-        delivered = np.zeros((len(window.period_starts) + 1, depot + 1), np.int64)
-        leaving, coming = np.zeros((2, depot + 1), np.int64)
+    def of(cls, request: RebalanceRequest, situation: Situation, period_starts: Integers) -> Self:
+        """Places each move at the nearest period's start. An end at a station that gets no advice changes nothing."""
+        stock, window = situation.stock, situation.window
+        by_column = {station.column: place for place, station in enumerate(stock.stations)}
+        places: dict[str, int | None] = {station.station_id: None for station in stock.skipped}
+        places |= {name: by_column.get(column) for name, column in situation.columns.items()}
+        if request.depot:
+            places[request.depot.id] = len(stock.stations)
+
+        boundaries = np.append(period_starts, window.end)
+        delivered = np.zeros((len(boundaries), len(stock.stations) + 1), np.int64)
+        leaving, coming = np.zeros((2, len(stock.stations) + 1), np.int64)
         for number, move in enumerate(request.pending_moves):
-            period = window.period_nearest(move.by, f"pending_moves[{number}].by")
+            field = f"pending_moves[{number}]"
+            due = window.start if move.by is None else window.clock.seconds(move.by, f"{field}.by")
+            period = np.abs(boundaries - due).argmin()
             for end, name, total, sign in (("from", move.from_, leaving, -1), ("to", move.to, coming, 1)):
                 if name is None:
                     continue
-                at_depot = request.depot and name == request.depot.id
-                if not (at_depot or name in index or name in skipped):
-                    raise InvalidInputError(f"{name!r} is not a station or the depot", f"pending_moves[{number}].{end}")
-                if (place := depot if at_depot else by_column.get(index.get(name, -1))) is not None:
+                if name not in places:
+                    raise InvalidInputError(f"{name!r} is not a station or the depot", f"{field}.{end}")
+                if (place := places[name]) is not None:
                     total[place] += move.bikes
                     delivered[period, place] += sign * move.bikes
         return cls(delivered, leaving, coming)

@@ -1,46 +1,26 @@
-"""What a caller may ask of the rebalancing advice."""
+"""What a caller may ask of the rebalancing advice, and the fields that a plan shares with it."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from bikecast.data.system import Latitude, Longitude
-from bikecast.dispatch.risk import MAX_DOCKS
+from bikecast.clock import Clock
+from bikecast.dispatch.stock_request import Placed, StockFields
+from bikecast.dispatch.window import Window
 from bikecast.model.demand.request import MAX_STATIONS, WHOLE, WindowRequest
 
 MAX_DEPOT_BIKES = 100_000
 
-Docked = Annotated[int, Field(ge=0, le=MAX_DOCKS, strict=True), WHOLE]
 Bikes = Annotated[int, Field(ge=0, le=MAX_DEPOT_BIKES, strict=True), WHOLE]
 Cost = Annotated[float, Field(ge=0, le=1000, strict=True)]
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", populate_by_name=True)
 
 
-class _Placed(_Part):
-    latitude: Latitude | None = None
-    longitude: Longitude | None = None
-
-    @model_validator(mode="after")
-    def _has_both_or_neither(self) -> Self:
-        if (self.latitude is None) != (self.longitude is None):
-            raise ValueError("give both latitude and longitude, or neither")
-        return self
-
-
-class StationStock(_Placed):
-    """A capacity or position that is left out is the one that the model knows."""
-
-    station_id: str
-    bikes: Docked = Field(description="Bikes that can be ridden.")
-    capacity: Docked | None = Field(None, description="Working docks, whether free or taken.")
-    unusable_bikes: Docked = Field(0, description="Broken or flat, and not among `bikes`: each fills a dock.")
-
-
-class Depot(_Placed):
+class Depot(Placed):
     """A store of spare bikes, where no trip can fail."""
 
     id: str = Field("depot", description="Its name in `from` and `to`.")
@@ -74,24 +54,27 @@ class Costs(_Part):
     per_bike_km: Cost = 0.005
 
 
-class RebalanceRequest(WindowRequest):
+class DispatchRequest(StockFields, WindowRequest):
+    """The fields that advice and plans share."""
+
     start: datetime | None = Field(None, description="Any minute; local time if it has no offset. Default: now.")
-    stations: tuple[StationStock, ...] | None = Field(
-        None, max_length=MAX_STATIONS, description="The stock as a list. Or give `station_status`, or use the feed."
+    depot: Depot | None = None
+    failed_return_weight: float = Field(
+        1.0, ge=0.01, le=100, strict=True, description="How many failed pickups one failed return is as bad as."
     )
-    station_status: dict[str, Any] | None = Field(None, description="The stock as a GBFS document, 1.0 to 3.0.")
-    station_information: dict[str, Any] | None = Field(None, description="GBFS: adds other ids and positions.")
-    vehicle_types: dict[str, Any] | None = Field(None, description="GBFS: tells scooters from bikes.")
+
+    def window(self, clock: Clock) -> Window:
+        """Returns the time for which the answer needs a forecast."""
+        return Window(clock, self)
+
+
+class RebalanceRequest(DispatchRequest):
     pending_moves: tuple[PendingMove, ...] = Field((), max_length=MAX_STATIONS)
     lead_minutes: Annotated[int, Field(ge=0, le=24 * 60, strict=True), WHOLE] = Field(
         0, description="No new move arrives sooner."
     )
     max_bikes_moved: Annotated[int, Field(ge=0, le=10**9, strict=True), WHOLE] | None = Field(
         None, description="Pending moves do not count."
-    )
-    depot: Depot | None = None
-    failed_return_weight: float = Field(
-        1.0, ge=0.01, le=100, strict=True, description="How many failed pickups one failed return is as bad as."
     )
     service_level: float = Field(
         0.95,

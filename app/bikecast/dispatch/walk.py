@@ -2,109 +2,197 @@
 
 A station's two flows are busy and slack together, so within a period they share one unknown factor, which has the
 forecast's dispersion. The number of trips is then negative binomial, and each is a return with a known chance.
-Periods are independent. Averaging over the number of steps replaces a matrix exponential, for all stations at once.
+Periods are independent. Averaging over the number of steps replaces a matrix exponential.
+
+Stations differ in size, so their stock levels lie end to end on one axis: a station with 20 docks has 21 places
+there, from `offsets[station]` on.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
 from bikecast.data.history import Floats
-from bikecast.model.demand.distribution import smooth_quantiles
+from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.dispatch.compiled import compiled
+from bikecast.dispatch.demand import Demand
 
-Integers = NDArray[np.int64]
-
-_COVERED = 0.995  # of a period's possible numbers of trips
-_STEP_OVERHEAD = 6_000  # a step's fixed cost, in stock levels
-_CACHED_LEVELS = 16_000
+_NEGLIGIBLE = 1e-4  # the chance of a number of trips, beside that of the likeliest number
 
 
-@dataclass(frozen=True)
-class Demand:
-    """Arrays are periods x stations."""
+class Future(NamedTuple):
+    """What else is expected in each period. The default counts every failure in full, with no van coming."""
 
-    trips: Tensor
-    dispersion: Tensor
-    return_chance: Tensor
-    steps: Integers
-    """The most trips worth following."""
+    discount: Reals
+    """What a failure at the period's end counts for at its start."""
+    visit_chance: Reals
+    """The chance that a van offers to set any stock, at the prices below."""
+    visit_price: float
+    bike_price: float
 
     @classmethod
-    def of(cls, mean: Floats, dispersion: Floats) -> Self:
-        """From periods x stations x (departures, arrivals), as a forecast gives them."""
-        flows = torch.tensor(mean, dtype=torch.float32).clamp(min=1e-9)
-        trips = flows.sum(-1)
-        shared = ((torch.tensor(dispersion, dtype=torch.float32) * flows).sum(-1) / trips).clamp(min=1e-6)
-        steps = smooth_quantiles(trips, shared, [_COVERED])[:, 0].ceil().clamp(0, 2**30) + 1
-        return cls(trips, shared, flows[..., 1] / trips, steps.long().numpy())
-
-    def at(self, stations: Integers) -> "Demand":
-        rows = torch.from_numpy(stations)
-        return Demand(
-            self.trips[:, rows], self.dispersion[:, rows], self.return_chance[:, rows], self.steps[:, stations]
-        )
-
-    def odds(self, period: int) -> "Odds":
-        trips, dispersion = self.trips[period], self.dispersion[period]
-        n = torch.arange(float(self.steps[period].max()))[:, None]
-        excess = trips * dispersion
-        ratios = torch.addcmul(trips / (1 + excess), n - 1, excess / (1 + excess)).div_(n).log_()
-        ratios[0] = -torch.log1p(excess) / dispersion
-        exactly = ratios.cumsum_(0).clamp_(min=-40).exp_()
-        more = (1 - exactly.cumsum(0)).clamp_(min=0)
-        return Odds((*exactly.unbind(), more[-1]), more.unbind(), more.sum(0))
+    def without_vans(cls, periods: int) -> Self:
+        return cls(np.ones(periods), np.zeros(periods), 0.0, 0.0)
 
 
-class Odds(NamedTuple):
-    """For each n, each station's chance of exactly n trips in a period, and of more. The last n takes the rest."""
-
-    exactly: tuple[Tensor, ...]
-    more: tuple[Tensor, ...]
-    trips: Tensor
+def level_offsets(docks: Integers) -> Integers:
+    """Returns where each station's stock levels begin, and last their total number."""
+    return np.concatenate([[0], np.cumsum(docks + 1)])
 
 
-def walk(values: Tensor, up: Tensor, odds: Odds) -> tuple[Tensor, Tensor]:
-    """Averages `values` (... x levels x stations) over where a period's steps lead. The outer levels absorb.
+def failures_to_come(demand: Demand, docks: Integers, weights: Reals, future: Future, kept: Integers) -> Floats:
+    """Returns the expected failures by stock from the start of each `kept` period on, as kept x levels.
 
-    `up` is the chance of a step up from each inner level. Also gives the lowest inner level's value summed over the
-    moments before each step, from which failed trips follow.
+    `weights` is stations x periods x (what a failed pickup counts for, and a failed return).
     """
-    # Adding 1 keeps tiny chances from becoming subnormal numbers, which processors handle slowly.
-    old, new = (
-        (buffer[..., :-2, :], buffer[..., 2:, :], buffer[..., 1:-1, :], buffer[..., 1, :])
-        for buffer in (values + 1, values + 1)
-    )
-    after, lowest = values + 1, torch.zeros_like(old[3])
-    average = after[..., 1:-1, :].mul_(odds.exactly[0])
-    for exactly, more in zip(odds.exactly[1:], odds.more, strict=True):
-        lowest.addcmul_(old[3], more)
-        average.addcmul_(torch.lerp(old[0], old[1], up, out=new[2]), exactly)
-        old, new = new, old
-    return after.sub_(1).clamp_(0, 1), lowest.sub_(odds.trips)
+    offsets = level_offsets(docks)
+    rows = np.full(demand.trips.shape[1] + 1, -1)
+    rows[kept] = np.arange(len(kept))
+    failures = np.zeros((len(kept), offsets[-1]), np.float32)
+    _walk_backward(demand, docks, offsets, weights, future, rows, _room_for_chances(demand), failures)
+    return failures
 
 
-def work(steps: Integers, docks: Integers) -> int:
-    """What it costs to walk these stations together: each goes as far as the busiest, on as many levels."""
-    return int(steps.max(axis=1).sum()) * (_STEP_OVERHEAD + len(docks) * (int(docks.max()) + 2))
+def stock_to_come(
+    demand: Demand, docks: Integers, offsets: Integers, chances: Floats, delivered: Integers, kept: Integers
+) -> tuple[Floats, Floats]:
+    """Follows the `chances` of each stock level forward, while vans add stations x periods `delivered` bikes.
+
+    Vans come at a period's start. Returns the chances just after them in each `kept` period (kept x levels; one past
+    the last period stands for its end), and periods x stations x (empty at the end, full at the end, failed pickups,
+    failed returns).
+    """
+    stations, periods = demand.trips.shape
+    rows = np.full(periods + 1, -1)
+    rows[kept] = np.arange(len(kept))
+    later = np.zeros((len(kept), offsets[-1]), np.float32)
+    figures = np.zeros((periods, stations, 4), np.float32)
+    delivered = np.ascontiguousarray(delivered)
+    _walk_forward(demand, docks, offsets, chances, delivered, rows, _room_for_chances(demand), later, figures)
+    return later, figures
 
 
-def alike(steps: Integers, docks: Integers, stations: Integers) -> Iterator[Integers]:
-    """Splits `stations` into groups that are quick to walk together."""
+def _room_for_chances(demand: Demand) -> Reals:
+    return np.zeros(int(demand.most_trips().max(initial=1)))
 
-    def cost(*groups: Integers) -> int:
-        return sum(work(steps[:, group], docks[group]) for group in groups)
 
-    if len(stations) > 1:
-        orders = (stations[key.argsort()] for key in (docks[stations], steps[:, stations].sum(axis=0)))
-        cuts = {len(stations) // 2, len(stations) * 7 // 8, len(stations) - 1}
-        best = min((np.split(order, [cut]) for order in orders for cut in cuts), key=lambda pair: cost(*pair))
-        if cost(*best) < cost(stations) or len(stations) * docks[stations].max() > 4 * _CACHED_LEVELS:
-            for group in best:
-                yield from alike(steps, docks, group)
-            return
-    yield stations
+@compiled
+def _trip_chances(mean: float, dispersion: float, chances: Reals) -> int:
+    """Fills in the chance of 0, 1, 2... trips, and returns how many numbers are worth following."""
+    excess = mean * dispersion
+    likeliest = int(max(mean - excess, 0.0))
+    # Going outward from the likeliest number needs no logarithms, and nothing that matters can underflow.
+    chances[likeliest] = total = 1.0
+    for n in range(likeliest, 0, -1):
+        chances[n - 1] = chances[n] * n * (1 + excess) / (mean + (n - 1) * excess)
+        total += chances[n - 1]
+    count = likeliest + 1
+    while count < len(chances) and chances[count - 1] > _NEGLIGIBLE:
+        chances[count] = chances[count - 1] * (mean + (count - 1) * excess) / (count * (1 + excess))
+        total += chances[count]
+        count += 1
+    for n in range(count):
+        chances[n] /= total
+    return count
+
+
+@compiled
+def _step(values: Reals, levels: int, up: float, chance: float, stepped: Reals, average: Reals) -> None:
+    """Takes one step, and adds its part to the average. Places 0 and `levels + 1` stand for the two failures."""
+    for place in range(levels):
+        value = values[place] + up * (values[place + 2] - values[place])
+        stepped[place + 1] = value
+        average[place + 1] += chance * value
+
+
+@compiled
+def _walk_backward(
+    demand: Demand,
+    docks: Integers,
+    offsets: Integers,
+    weights: Reals,
+    future: Future,
+    rows: Integers,
+    chances: Reals,
+    failures: Floats,
+) -> None:
+    for station in range(len(docks)):
+        levels = docks[station] + 1
+        to_come, values, stepped = np.zeros(levels + 2), np.zeros(levels + 2), np.zeros(levels + 2)
+        for period in range(len(rows) - 2, -1, -1):
+            count = _trip_chances(demand.trips[station, period], demand.dispersion[station, period], chances)
+            if future.visit_chance[period] > 0:
+                _offer_visit(to_come, levels, future, period, values)
+            for place in range(1, levels + 1):
+                values[place] = future.discount[period] * to_come[place]
+                to_come[place] = chances[0] * values[place]
+            for n in range(1, count):
+                values[0] = values[1] + weights[station, period, 0]
+                values[levels + 1] = values[levels] + weights[station, period, 1]
+                _step(values, levels, demand.return_chance[station, period], chances[n], stepped, to_come)
+                values, stepped = stepped, values
+            if rows[period] >= 0:
+                for level in range(levels):
+                    failures[rows[period], offsets[station] + level] = to_come[level + 1]
+
+
+@compiled
+def _offer_visit(to_come: Reals, levels: int, future: Future, period: int, best: Reals) -> None:
+    """Lowers the failures to come from each stock by what a visit would gain there, if it gains anything."""
+    best[1] = to_come[1]
+    for place in range(2, levels + 1):
+        best[place] = min(to_come[place], best[place - 1] + future.bike_price)
+    for place in range(levels - 1, 0, -1):
+        best[place] = min(best[place], best[place + 1] + future.bike_price)
+    for place in range(1, levels + 1):
+        to_come[place] -= future.visit_chance[period] * max(to_come[place] - best[place] - future.visit_price, 0.0)
+
+
+@compiled
+def _walk_forward(
+    demand: Demand,
+    docks: Integers,
+    offsets: Integers,
+    first_chances: Floats,
+    delivered: Integers,
+    rows: Integers,
+    chances: Reals,
+    later: Floats,
+    figures: Floats,
+) -> None:
+    periods = len(rows) - 1
+    for station in range(len(docks)):
+        levels = docks[station] + 1
+        stock, values, stepped = np.zeros(levels + 2), np.zeros(levels + 2), np.zeros(levels + 2)
+        for level in range(levels):
+            stock[level + 1] = first_chances[offsets[station] + level]
+        for period in range(periods + 1):
+            bikes = delivered[station, period] if period < delivered.shape[1] else 0
+            for place in range(1, levels + 1):
+                values[place] = 0.0
+            for place in range(1, levels + 1):
+                values[min(max(place + bikes, 1), levels)] += stock[place]
+            if rows[period] >= 0:
+                for level in range(levels):
+                    later[rows[period], offsets[station] + level] = values[level + 1]
+            if period == periods:
+                break
+            count = _trip_chances(demand.trips[station, period], demand.dispersion[station, period], chances)
+            up = demand.return_chance[station, period]
+            for place in range(1, levels + 1):
+                stock[place] = chances[0] * values[place]
+            more_trips, failed_pickups, failed_returns = 1 - chances[0], 0.0, 0.0
+            for n in range(1, count):
+                stays_empty, stays_full = (1 - up) * values[1], up * values[levels]
+                failed_pickups += more_trips * stays_empty
+                failed_returns += more_trips * stays_full
+                more_trips -= chances[n]
+                # Chances flow the other way than values do, and a failed trip leaves the stock as it was.
+                _step(values, levels, 1 - up, chances[n], stepped, stock)
+                stepped[1] += stays_empty
+                stepped[levels] += stays_full
+                stock[1] += chances[n] * stays_empty
+                stock[levels] += chances[n] * stays_full
+                values, stepped = stepped, values
+            figures[period, station, 0], figures[period, station, 1] = stock[1], stock[levels]
+            figures[period, station, 2], figures[period, station, 3] = failed_pickups, failed_returns

@@ -3,14 +3,16 @@
 import numpy as np
 
 from bikecast.data.history import Floats
-from bikecast.dispatch.risk import MAX_DOCKS, Risk
-from bikecast.dispatch.walk import Demand, Integers
+from bikecast.dispatch.arrays import Integers
+from bikecast.dispatch.demand import Demand
+from bikecast.dispatch.risk import Risk
+from bikecast.dispatch.stock_request import MAX_DOCKS
 
 
 def failed_trips(
     actual: Floats, mean: Floats, dispersion: Floats, weekly_mean: Floats, capacities: Integers
 ) -> dict[str, int]:
-    """Failed pickups and returns by how each window's stock was set. Arrays are windows x hours x stations x flows."""
+    """Counts failed trips by how each window's stock was set. Arrays are windows x hours x stations x flows."""
     docks, random = np.minimum(capacities, MAX_DOCKS), np.random.default_rng(0)
     totals = dict.fromkeys(("half full", "weekly-mean targets", "bikecast targets", "best in hindsight"), 0)
     for trips, ours, spread, usual in zip(actual, mean, dispersion, weekly_mean, strict=True):
@@ -27,7 +29,7 @@ def failed_trips(
 
 
 def failures_by_stock(trips: Integers, docks: Integers, random: np.random.Generator) -> Integers:
-    """stations x starting stock, from hours x stations x flows. The order of trips within an hour is drawn."""
+    """Counts the failures of hours x stations x flows, as stations x starting stock. Each hour's order is drawn."""
     stock = np.minimum(np.arange(docks.max() + 1), docks[:, None])
     failed = np.zeros_like(stock)
     for hour in trips:

@@ -4,27 +4,30 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bikecast.dispatch.walk import Integers
-
-Weights = NDArray[np.float64]
+from bikecast.dispatch.arrays import Integers, Reals
 
 _EARTH_RADIUS_KM = 6371.0
 _LOTS = (0.5, 0.3, 0.1, 0.03, 0.01)  # as parts of all places
-_FROM_ANYWHERE = 2
+_FROM_ANYWHERE = 2  # a whole district may be short of bikes
 _ALL_PAIRS = 10_000  # up to here every pair is offered to the solver
 _PLACES_AT_ONCE = 64
 _JITTER_KM = 0.01  # so that places at one spot do not all choose the same partners
 
 
-class Roads:
-    """`positions` is places x (latitude, longitude), NaN where unknown."""
+def points_in_space(positions: Reals) -> Reals:
+    """Converts places x (latitude, longitude) to kilometres from the Earth's centre along three axes."""
+    north, east = np.radians(positions.T)
+    directions = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
+    return _EARTH_RADIUS_KM * np.stack(directions, axis=1)
 
-    def __init__(self, positions: NDArray[np.float64]) -> None:
+
+class Distances:
+    """Straight-line distances. `positions` is places x (latitude, longitude), NaN where unknown."""
+
+    def __init__(self, positions: Reals) -> None:
         self.placed = ~np.isnan(positions.sum(axis=1))
-        north, east = np.radians(positions.T)
-        points = _EARTH_RADIUS_KM * np.c_[np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+        points = points_in_space(positions)
         self._random, self._usual_km = np.random.default_rng(0), 0.0
         if self.placed.any():
             points -= np.median(points[self.placed], axis=0)
@@ -34,23 +37,24 @@ class Roads:
         self._points = points
 
     @property
-    def use(self) -> Literal["used", "partial", "ignored"]:
+    def coverage(self) -> Literal["used", "partial", "ignored"]:
+        """Whether all, some or none of the places have positions."""
         return "ignored" if self.placed.sum() < 2 else "used" if self.placed.all() else "partial"
 
-    def km(self, sources: Integers, destinations: Integers) -> NDArray[np.float64]:
-        """A place with no position is taken to be a usual distance away, so that it is neither shunned nor favoured."""
+    def km(self, sources: Integers, destinations: Integers) -> Reals:
+        """Returns each pair's distance. A place with no position is a usual distance from all others."""
         apart = np.linalg.norm(self._points[sources] - self._points[destinations], axis=-1)
         return np.where(self.placed[sources] & self.placed[destinations], apart, self._usual_km)
 
-    def partners(self, giving: Weights, taking: Weights) -> Integers:
-        """pairs x (source, destination), among the places that have a weight. Heavy ones get more partners."""
+    def partners(self, giving: Reals, taking: Reals) -> Integers:
+        """Returns pairs x (source, destination) of the places that have a weight. Heavy ones get more partners."""
         sources, destinations = np.flatnonzero(giving), np.flatnonzero(taking)
         if len(sources) * len(destinations) <= _ALL_PAIRS:
             return np.stack(np.meshgrid(sources, destinations), axis=-1).reshape(-1, 2)
         return np.vstack([self._drawn(sources, taking), self._drawn(destinations, giving)[:, ::-1]])
 
-    def _drawn(self, places: Integers, weights: Weights) -> Integers:
-        """For each place, the nearest in each of a few random lots, and some from anywhere: a district may be short."""
+    def _drawn(self, places: Integers, weights: Reals) -> Integers:
+        """Pairs each place with the nearest in each of a few random lots, and with some from anywhere."""
         sizes = np.ceil(np.multiply(_LOTS, np.count_nonzero(weights))).astype(np.int64)
         cuts, near = sizes.cumsum().tolist(), []
         pool = self._random.choice(len(weights), 4 * len(weights), p=weights / weights.sum())
