@@ -20,3 +20,8 @@ def connect():
     """Opens a database as one more worker would."""
     with ExitStack() as stack:
         yield lambda url: stack.enter_context(closing(Observations(url)))
+
+
+@pytest.fixture
+def observations(connect, sqlite_url):
+    return connect(sqlite_url)

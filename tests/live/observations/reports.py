@@ -37,6 +37,17 @@ def count(hour=SEVEN, station_id="128", **fields):
     return {"time": at(hour), "station_id": station_id, **fields}
 
 
+def minute(minutes):
+    """The local time, without an offset, so many minutes after SEVEN."""
+    moment = datetime.fromtimestamp(SYSTEM.clock.start(SEVEN) + 60 * minutes, SYSTEM.clock.zone)
+    return moment.replace(tzinfo=None).isoformat()
+
+
+def trip(trip_id, start, end=None, origin="128", destination="094"):
+    row = {"trip_id": trip_id, "start_time": minute(start), "start_station_id": origin}
+    return row if end is None else row | {"end_time": minute(end), "end_station_id": destination}
+
+
 def send(observations, *counts, model=TOWN, **fields):
     request = ObservationsRequest.model_validate_json(json.dumps({"counts": counts, **fields}))
     return observations.add(model, request)

@@ -26,11 +26,6 @@ from tests.live.observations.reports import (
 QUARTER_PAST = "2018-10-01T07:15"
 
 
-@pytest.fixture
-def observations(connect, sqlite_url):
-    return connect(sqlite_url)
-
-
 def test_a_row_sent_again_overwrites_only_the_fields_that_it_names(observations):
     send(observations, count(departures=31, arrivals=12, renting_share=0.5))
     send(observations, count(departures=30.0, arrivals=None))
@@ -212,6 +207,12 @@ def test_posted_weather_wins_over_a_providers_field_by_field(observations, poste
     assert everything(observations).weather[0, :2].tolist() == [9, 2]
 
 
+def test_a_posted_condition_hides_a_providers_rain(observations):
+    observations.add_provided_weather(TOWN, [{"time": SYSTEM.clock.time(SEVEN), "precipitation_mm": 2}])
+    send(observations, weather=[{"time": at(SEVEN), "condition": "clear"}])
+    assert np.isnan(everything(observations).weather[0, WEATHER_COLUMNS.index("precipitation_mm")])
+
+
 def test_last_change_moves_only_for_the_hours_that_change(observations):
     def changes():
         return [observations.of(TOWN).last_change(hour, hour + 1) for hour in (SEVEN, SEVEN + 1)]
@@ -226,11 +227,11 @@ def test_last_change_moves_only_for_the_hours_that_change(observations):
     assert first[1] != second[1] == changes()[1]
 
 
-def test_a_station_is_announced_at_the_end_of_the_counts_before_it(observations):
-    send(observations, count(departures=1), stations=[{"station_id": "early"}])
+def test_a_station_is_announced_at_the_end_of_the_counts_so_far(observations):
+    send(observations, stations=[{"station_id": "early"}])
     later = [{"station_id": "early", "capacity": 9}, {"station_id": "late"}]
     send(observations, count(SEVEN + 5, departures=1), stations=later)
-    assert observations.of(TOWN).announced_at() == {"early": 0, "late": SEVEN + 1}
+    assert observations.of(TOWN).announced_at() == {"early": 0, "late": SEVEN + 6}
 
 
 def test_models_keep_their_observations_apart(observations):

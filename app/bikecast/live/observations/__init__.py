@@ -1,4 +1,4 @@
-"""Counts and weather as they happen: stored in a database, and read by forecasts from memory."""
+"""Trips, counts and weather as they happen: stored in a database, and read by forecasts from memory."""
 
 from bikecast.live.observations.observations import Observations
 

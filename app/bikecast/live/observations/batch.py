@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -25,8 +25,7 @@ class HourlyBatch:
         self._request, self._clock = request, clock
         self._counted_at = past_moment(clock, request.as_of, "as_of") if request.as_of else time.time()
         self.sent_ids = [row.get("station_id") or WHOLE_SYSTEM for row in request.counts]
-        if (stations := len(set(self.sent_ids))) > MAX_STATIONS:
-            raise TooLargeError(f"the counts are of {stations:,} stations; a model may have {MAX_STATIONS:,}", "counts")
+        check_station_count(set(self.sent_ids), "counts")
         self._counts, self._shares = _table(request.counts, FLOWS), _table(request.counts, SHARES)
         self._count_rows = _rows_by_hour(clock, (row["time"] for row in request.counts), "counts.{}.time")
         self._complete = _rows_by_hour(clock, request.complete_hours, "complete_hours.{}")
@@ -95,10 +94,17 @@ def weather_by_hour(clock: Clock, rows: Sequence[WeatherRow]) -> dict[int, dict[
 def past_moment(clock: Clock, moment: datetime, field: str) -> float:
     """Returns the Unix seconds of a moment that must not be in the future."""
     if (seconds := clock.seconds(moment, field)) > time.time() + CLOCK_SKEW_SECONDS:
-        raise InvalidInputError(
-            f"{moment.isoformat()} is in the future (without an offset: in {clock.timezone})", field
-        )
+        raise future_error(clock, moment, field)
     return seconds
+
+
+def future_error(clock: Clock, moment: datetime, field: str) -> InvalidInputError:
+    return InvalidInputError(f"{moment.isoformat()} is in the future (without an offset: in {clock.timezone})", field)
+
+
+def check_station_count(station_ids: Collection[str], field: str) -> None:
+    if len(station_ids) > MAX_STATIONS:
+        raise TooLargeError(f"this would make {len(station_ids):,} stations; a model may have {MAX_STATIONS:,}", field)
 
 
 def _rows_by_hour(clock: Clock, times: Iterable[datetime], field: str) -> dict[int, list[int]]:

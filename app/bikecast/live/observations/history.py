@@ -54,7 +54,7 @@ def hour_arrays(hour: Hour, ids: StationIds, whole_hours_only: bool = False) -> 
 
     cells = hour.cells[unknown]
     is_active = ~np.isnan(cells["posted"]).all(axis=1) | (cells["trips"][:, FLOWS.index("departures")] > 0)
-    weather = hour.provided_weather | hour.weather
+    weather = hour.known_weather()
     return HourArrays(
         counts=counts,
         shares=None if np.isnan(shares).all() else shares,

@@ -94,6 +94,11 @@ class Hour:
             self.cells["deleted"] = False
             self.drop_blank_rows()
 
+    def add_trips(self, rows: Rows, changes: NDArray[np.int64]) -> None:
+        """Adds departures and arrivals, or takes them back."""
+        self.cells["trips"][rows] += changes
+        self.drop_blank_rows()
+
     def add_sample(self, rows: Rows, available: NDArray[np.bool_], minute: int) -> None:
         """Records whether stations had a bike and a dock in one minute, in place of an earlier sample of it."""
         bit = np.uint64(1 << minute)
@@ -103,12 +108,15 @@ class Hour:
         self.cells["available_minutes"][rows] = minutes
         self.cells["sampled_shares"][rows] = np.bitwise_count(minutes) / np.bitwise_count(sampled)[:, None]
 
-    def delete_station(self, station_id: str, is_known: bool) -> bool:
-        """Makes a station's counts and shares unknown. Returns False if they were already."""
+    def delete_station(self, station_id: str, stays: bool) -> bool:
+        """Removes a station's counts and shares, and returns whether that changed anything.
+
+        For a station that `stays` one, they are marked as unknown if the hour is complete.
+        """
         (row,) = self.rows_of([station_id])
         before = self.cells[row].tobytes()
         self.cells[row] = _BLANK_CELL[0]
-        self.cells["deleted"][row] = is_known and max(self.complete, self.trips_part) > 0
+        self.cells["deleted"][row] = stays and max(self.complete, self.trips_part) > 0
         has_changed = self.cells[row].tobytes() != before
         self.drop_blank_rows()
         return bool(has_changed)
@@ -154,6 +162,12 @@ class Hour:
         """Returns the renting and returning shares, stations x FLOWS: as posted, or else as sampled."""
         posted = self.cells["posted_shares"]
         return np.where(np.isnan(posted), self.cells["sampled_shares"], posted)
+
+    def known_weather(self) -> dict[str, float]:
+        """Returns the posted weather, and the provider's for what that leaves open."""
+        # A posted condition speaks for the rain and the clouds too.
+        overruled = ("precipitation_mm", "cloud_pct") if "condition" in self.weather else ()
+        return {name: value for name, value in self.provided_weather.items() if name not in overruled} | self.weather
 
     def pack(self) -> bytes:
         """Returns all but `weather` and `complete`, which have columns: a line of JSON, then the fields in use."""

@@ -4,28 +4,32 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from sqlalchemy import Table
 
+from bikecast.clock import Clock
 from bikecast.data.history import WHOLE_SYSTEM, History
 from bikecast.data.identity import Identity
 from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow
-from bikecast.errors import InvalidInputError, TooLargeError, UnavailableError
+from bikecast.errors import InvalidInputError, UnavailableError
 from bikecast.live.gbfs_samples import Sample
-from bikecast.live.observations.batch import HourlyBatch, weather_by_hour
+from bikecast.live.observations.batch import HourlyBatch, check_station_count, weather_by_hour
 from bikecast.live.observations.database import Database
+from bikecast.live.observations.deletion import Deletion
 from bikecast.live.observations.history import assemble, hour_arrays, unknown_stations
 from bikecast.live.observations.records import Records, Revision, Scope
-from bikecast.live.observations.request import ObservationsRequest, Receipt
+from bikecast.live.observations.request import DeletionReceipt, ObservationsRequest, Receipt
 from bikecast.live.observations.snapshot import Snapshot, StoredHour
 from bikecast.live.observations.station_ids import StationIds
 from bikecast.live.observations.systems import SystemMatcher
+from bikecast.live.observations.trip_batch import TripBatch
+from bikecast.live.observations.trip_ledger import TripLedger
 from bikecast.live.observations.view import View
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.request import MAX_STATIONS
 
 
 class Observations:
@@ -44,10 +48,15 @@ class Observations:
         """Returns a version's view, which `refresh` keeps current. Without the database it has what was last read."""
         if isinstance(model, str):
             model = self._named(model)
-        if model not in self._views:
-            self._view(model)
-            self._try_to_refresh()
-        return self._views[model]
+        with self._showing:
+            if model in self._views:
+                return self._views[model]
+            view = self._views[model] = View(SystemMatcher(model.name, _identity(model)), self._read_hours)
+            if isinstance(model, _Named):
+                view.matcher.find = lambda all_: all_[0] if all_ else Snapshot(view.matcher.name)  # type: ignore
+            view.show(self._snapshots.setdefault(model.name, []))
+        self._try_to_refresh()
+        return view
 
     def refresh(self) -> None:
         """Takes in what other workers and replicas wrote."""
@@ -64,35 +73,54 @@ class Observations:
 
         On return it is on disk, and in the model's view.
         """
-        batch, view = HourlyBatch(request, model.system.clock), self._view(model)
-        _check_has_stations(model, request, batch.sent_ids)
+        clock, view = model.system.clock, self.of(model)
+        counts, trips = HourlyBatch(request, clock), TripBatch(request, clock)
+        _check_has_stations(model, request, counts.sent_ids)
         model.check_weather(request.weather)
         with self._revising(model) as revision:
             announced = revision.before.directory.announced
-            known = {*view.station_ids(announced).known, *(station.station_id for station in view.stations())}
+            listed = self._listed(model, revision)
             if request.stations:
                 announced = _with_announcements(announced, request.stations)
-                revision.announce(announced)
             ids = view.station_ids(announced)
-            for number, hour in revision.edit(batch.hours, ids):
-                batch.write(number, hour, ids)
+            for number, hour in revision.edit(counts.hours, ids):
+                counts.write(number, hour, ids)
+            if request.trips or request.trips_until:
+                TripLedger(revision, ids, clock).add(trips)
             if sample:
-                _store_sample(revision, ids, model, sample)
-        sent = {*batch.sent_ids, *(station.station_id for station in request.stations)}
+                _store_sample(revision, ids, clock, sample)
+            if request.stations:
+                revision.announce(announced)
+        sent = {*counts.sent_ids, *trips.origins, *(station.station_id for station in request.stations)}
         return Receipt(
             model=model.name,
             version=model.version,
+            trips=len(request.trips),
+            dropped_trips=+trips.dropped,
             counts=len(request.counts),
             weather=len(request.weather),
             complete_hours=len(request.complete_hours),
             stations=len(request.stations),
-            new_stations=sorted(set(ids.own_ids(sent)) - known),
+            new_stations=sorted(set(ids.own_ids(sent)) - listed - {WHOLE_SYSTEM}) if model.stations else [],
         )
+
+    def delete(
+        self,
+        model: DemandModel,
+        start: datetime | None = None,
+        until: datetime | None = None,
+        station: str | None = None,
+    ) -> DeletionReceipt:
+        """Removes what was observed from `start` up to `until`, at one station or everywhere."""
+        deletion = Deletion(model.system.clock, start, until, station)
+        with self._revising(model) as revision:
+            hours, withdrawn = deletion.apply(revision, self._ids(model, revision), self._listed(model, revision))
+        return DeletionReceipt(model=model.name, version=model.version, hours=hours, withdrawn_stations=withdrawn)
 
     def add_sample(self, model: DemandModel, sample: Sample) -> None:
         """Stores one minute's sample of a feed. A share that was posted wins over the sampled one."""
         with self._revising(model) as revision:
-            _store_sample(revision, self._ids(model, revision), model, sample)
+            _store_sample(revision, self._ids(model, revision), model.system.clock, sample)
 
     def set_shares(self, model: DemandModel, hour: int, shares: Mapping[str, tuple[float, float]]) -> None:
         with self._revising(model) as revision:
@@ -109,7 +137,7 @@ class Observations:
 
     def claim(self, model: DemandModel) -> None:
         """Records that observations of format 1, which name no city, are of this version's. Otherwise does nothing."""
-        matcher = self._matcher(model)
+        matcher = self.of(model).matcher
         with self._database.reading() as records:
             snapshot = self._find(records, matcher) if records else None
         if snapshot and snapshot.revision and not snapshot.directory.label:
@@ -120,7 +148,7 @@ class Observations:
         self, name: str, first: int, end: int, identity: Identity | None = None
     ) -> tuple[tuple[Station, ...], History]:
         """Returns what training may learn from: the other stations, and these hours without their partial counts."""
-        matcher = SystemMatcher(name, identity) if identity else self._matcher(self._named(name))
+        matcher = SystemMatcher(name, identity) if identity else self.of(name).matcher
         with self._database.reading() as records:
             snapshot = self._find(records, matcher) if records else Snapshot(name)
             ids = StationIds(matcher.identity.stations, snapshot.directory.announced)
@@ -141,7 +169,7 @@ class Observations:
     @contextmanager
     def reading(self, model: DemandModel, *tables: Table) -> Iterator[Scope | None]:
         """Opens one moment's state of another module's tables. Yields None while one of them does not exist."""
-        matcher = self._matcher(model)
+        matcher = self.of(model).matcher
         with self._database.reading() as records:
             if records and all(map(records.has_table, tables)):
                 yield Scope(records.connection, self._find(records, matcher).key)
@@ -158,7 +186,7 @@ class Observations:
 
     @contextmanager
     def _revising(self, model: DemandModel) -> Iterator[Revision]:
-        matcher = self._matcher(model)
+        matcher = self.of(model).matcher
         with self._database.writing() as records:
             revision = Revision(records, self._find(records, matcher))
             if label := matcher.new_label(revision.before):
@@ -171,20 +199,11 @@ class Observations:
         return matcher.find(records.snapshots(matcher.name, self._snapshots.get(matcher.name, [])))
 
     def _ids(self, model: DemandModel, revision: Revision) -> StationIds:
-        return self._view(model).station_ids(revision.before.directory.announced)
+        return self.of(model).station_ids(revision.before.directory.announced)
 
-    def _matcher(self, model: DemandModel) -> SystemMatcher:
-        return self._view(model).matcher
-
-    def _view(self, model: DemandModel) -> View:
-        with self._showing:
-            if model not in self._views:
-                view = View(SystemMatcher(model.name, _identity(model)), self._read_hours)
-                if isinstance(model, _Named):
-                    view.matcher.find = lambda all_: all_[0] if all_ else Snapshot(view.matcher.name)  # type: ignore
-                view.show(self._snapshots.setdefault(model.name, []))
-                self._views[model] = view
-            return self._views[model]
+    def _listed(self, model: DemandModel, revision: Revision) -> set[str]:
+        """Returns the id of every station that forecasts covered before the revision."""
+        return {*self._ids(model, revision).known, *(station.station_id for station in self.of(model).stations())}
 
     def _named(self, name: str) -> DemandModel:
         return self._by_name.setdefault(name, _Named(name))  # type: ignore
@@ -229,15 +248,13 @@ def _with_announcements(announced: Sequence[Station], rows: Sequence[Station]) -
     for row in rows:
         before = by_id.get(row.station_id, Station(station_id=row.station_id))
         by_id[row.station_id] = before.model_copy(update=row.model_dump(exclude_unset=True, exclude_none=True))
-    if len(by_id) > MAX_STATIONS:
-        raise TooLargeError(f"this would make {len(by_id):,} stations; a model may have {MAX_STATIONS:,}", "stations")
+    check_station_count(by_id, "stations")
     return tuple(by_id[station_id] for station_id in sorted(by_id))
 
 
-def _store_sample(revision: Revision, ids: StationIds, model: DemandModel, sample: Sample) -> None:
+def _store_sample(revision: Revision, ids: StationIds, clock: Clock, sample: Sample) -> None:
     if not sample.available:
         return
-    clock = model.system.clock
     running = clock.hour_at(sample.moment)
     minute = int(sample.moment - clock.start(running)) // 60
     available = np.array(list(sample.available.values()), np.bool_)

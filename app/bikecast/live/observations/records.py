@@ -125,9 +125,10 @@ class Revision:
         self._note_directory_change()
 
     def announce(self, stations: Iterable[Station]) -> None:
-        """Stores these stations in place of their earlier announcements."""
-        directory, counted = self.before.directory, self.before.counted
-        counted_until = int(counted[-1]) + 1 if len(counted) else 0
+        """Stores these stations in place of their earlier announcements. Call it after the hours are written."""
+        directory = self.before.directory
+        latest = select(HOURS.c.hour + 1).filter_by(model=self.scope.key, counted=True).order_by(HOURS.c.hour.desc())
+        counted_until = self.scope.connection.scalar(latest.limit(1)) or 0
         rows = []
         for station in set(stations) - set(directory.announced):
             announced_at = directory.announced_at.get(station.station_id, counted_until)

@@ -1,19 +1,22 @@
 """What a caller may report, and the answer."""
 
 from datetime import datetime
-from typing import Annotated, NotRequired
+from typing import Annotated, Any, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow
+from bikecast.model.demand.doubts import DoubtedHour
 from bikecast.model.demand.request import MAX_STATIONS
 
 MAX_COUNT_ROWS = 1_000_000
+MAX_TRIPS = 500_000
 MAX_HOURS = 50_000
 
-StationId = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+TripStationId = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]  # empty away from any station
+StationId = Annotated[TripStationId, Field(min_length=1)]
 # A float, because tables with gaps write 31 as 31.0.
 Trips = Annotated[float, Field(ge=0, le=1e9, multiple_of=1, allow_inf_nan=False, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False, strict=True)]
@@ -31,6 +34,17 @@ class CountRow(TypedDict):
     returning_share: NotRequired[Share | None]
 
 
+@with_config(ConfigDict(extra="forbid"))
+class TripRow(TypedDict):
+    """One trip. While it is under way it has no end; send it again once it has. No other field is accepted."""
+
+    trip_id: Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
+    start_time: datetime
+    start_station_id: NotRequired[TripStationId | None]
+    end_time: NotRequired[datetime | None]
+    end_station_id: NotRequired[TripStationId | None]
+
+
 class StationRow(Station):
     """A new station, or news of a known one."""
 
@@ -41,8 +55,16 @@ class StationRow(Station):
 
 
 class ObservationsRequest(BaseModel):
+    """What has happened: trips or hourly counts, weather, new stations and their stock."""
+
     model_config = ConfigDict(extra="forbid")
 
+    trips: list[TripRow] = Field([], max_length=MAX_TRIPS)
+    trips_until: datetime | None = Field(
+        None,
+        description="Every trip that began or ended before this moment has now been sent. "
+        "Hours before it are complete, from the first trip's on.",
+    )
     counts: list[CountRow] = Field([], max_length=MAX_COUNT_ROWS)
     weather: list[WeatherRow] = Field([], max_length=MAX_HOURS)
     as_of: datetime | None = Field(
@@ -52,6 +74,13 @@ class ObservationsRequest(BaseModel):
         [], max_length=MAX_HOURS, description="Hours in which open stations that are not listed had no trips."
     )
     stations: list[StationRow] = Field([], max_length=MAX_STATIONS)
+    station_status: dict[str, Any] | None = Field(
+        None, description="A GBFS document. It is a sample, as of its `last_updated`, of who was empty or full."
+    )
+    station_information: dict[str, Any] | None = Field(
+        None, description="Goes with `station_status`, where the model knows stations by their `short_name`."
+    )
+    vehicle_types: dict[str, Any] | None = Field(None, description="Goes with `station_status`, where it has scooters.")
 
 
 class Receipt(BaseModel):
@@ -59,8 +88,22 @@ class Receipt(BaseModel):
 
     model: str
     version: str
+    trips: int
+    dropped_trips: dict[str, int] = Field(description="How many of those count nowhere, by the reason.")
     counts: int
     weather: int
     complete_hours: int
     stations: int
     new_stations: list[str] = Field(description="Ids that were unknown until now. A misspelt one shows up here.")
+    doubted_hours: list[DoubtedHour] | None = Field(
+        None, description="Recent hours whose counts cannot be true. Null if the server was too busy to say."
+    )
+
+
+class DeletionReceipt(BaseModel):
+    """What was deleted."""
+
+    model: str
+    version: str
+    hours: int = Field(description="How many hours lost observations.")
+    withdrawn_stations: list[str] = Field(description="Stations that are no longer announced.")

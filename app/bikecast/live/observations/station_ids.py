@@ -32,6 +32,10 @@ class StationIds:
                 self._remembered = own_id
         return [own_id[station_id] for station_id in sent]
 
+    def is_known(self, sent: str) -> bool:
+        """Returns whether this is, to the letter, the id or an alias of a known station."""
+        return sent in self._own_id
+
     def means_the_same_as(self, other: "StationIds") -> bool:
         return self.known == other.known and self._own_id == other._own_id
 

@@ -55,3 +55,33 @@ LEASES = Table(
     Column("holder", Text, nullable=False),
     Column("until", Double, nullable=False),
 )
+
+# Recent trips, kept only so that one that is sent again is not counted again. Moments are Unix seconds.
+TRIPS = Table(
+    "bikecast_trips",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("trip", BigInteger, primary_key=True),  # a hash of its id
+    Column("started", BigInteger, nullable=False),
+    Column("ended", BigInteger),
+    Column("origin", Text),  # null if no departure counts
+    Column("destination", Text),  # null if no arrival counts
+    Column("last_moment", BigInteger, nullable=False),
+    Column("received", BigInteger, nullable=False),
+    Index("bikecast_trips_by_last_moment", "model", "last_moment"),
+)
+
+TRIP_PROGRESS = Table(
+    "bikecast_trip_progress",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("progress", JSON, nullable=False),  # a Progress
+)
+
+# Hours in which trips began that are counted, but no longer in TRIPS.
+CLOSED_HOURS = Table(
+    "bikecast_closed_hours",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+)

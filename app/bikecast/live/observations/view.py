@@ -37,7 +37,7 @@ class View:
         return self._state.stations
 
     def announced_at(self) -> Mapping[str, int]:
-        """Returns, for each announced station, the end of the latest counted hour when it was first announced."""
+        """Returns, for each announced station, where the counts ended after the request that first announced it."""
         state = self._state
         directory = state.snapshot.directory
         return {
