@@ -69,9 +69,11 @@ class Clock:
 
     def wall_hours(self, first: int, count: int) -> NDArray[np.int64]:
         """What the wall clock shows, in hours since 1970-01-01T00:00: `% 24` is the hour, `// 24` the day."""
-        hours = np.arange(first, first + count)
-        offsets = np.fromiter(map(self._offset, hours.tolist()), np.int64, count)
-        return hours - (-offsets // HOUR_SECONDS)
+        return np.arange(first, first + count) - (-self.utc_offsets(first, count) // HOUR_SECONDS)
+
+    def utc_offsets(self, first: int, count: int) -> NDArray[np.int64]:
+        """How many seconds the wall clock is ahead of UTC in each hour."""
+        return np.fromiter(map(self._offset, range(first, first + count)), np.int64, count)
 
     def _offset(self, hour: int) -> int:
         # The last second of the UTC hour lies within the local hour, whatever the zone's minutes.

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, demo, forecast, import_, models, serve, simulate, train
+from bikecast.cli import backtest, demo, forecast, import_, models, observations, serve, simulate, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(simulate.simulate)
 app.command()(serve.serve)
 app.command()(demo.demo)
 app.add_typer(models.app, name="models")
+app.add_typer(observations.app, name="observations")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """Counts and weather over consecutive hours, as arrays. This is all that models know of the past."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,6 +57,15 @@ class History:
         arrays = self.counts, self.shares, self.weather, self.complete
         return History(first, self.station_ids, *(array[rows] for array in arrays))
 
+    def exactly(self, first: int, end: int) -> "History":
+        """A copy of the hours from `first` up to `end`, unknown where this history has none."""
+        whole, known = History.unknown(first, end - first, self.station_ids), self.between(first, end)
+        if len(known.counts):
+            part = whole.between(known.first_hour, known.end_hour)
+            part.counts[:], part.shares[:] = known.counts, known.shares
+            part.weather[:], part.complete[:] = known.weather, known.complete
+        return whole
+
 
 @dataclass(frozen=True)
 class DataSet:
@@ -75,6 +85,12 @@ class Observed(Protocol):
 
     def stations(self) -> tuple[Station, ...]:
         """Every station that was announced or has a count."""
+
+    def announced_at(self) -> Mapping[str, int]:
+        """For each announced station, the end of the latest counts when it was first announced, or 0."""
+
+    def last_change(self, first: int, end: int) -> int:
+        """A number that changes whenever something in these hours is written or deleted."""
 
     def latest_hour(self, before: int) -> int | None:
         """The last hour earlier than `before` that has a count or is marked complete."""

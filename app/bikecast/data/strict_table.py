@@ -97,7 +97,9 @@ class StrictTable:
         spelled = pd.Series(distinct).astype("string")
         moments = pd.to_datetime(spelled, format="ISO8601", utc=True, errors="coerce")
         wall = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-        times = localize(wall.astype(np.float64), np.where(spelled.str.contains(_OFFSET, na=False), 0, np.nan), clock.zone)
+        times = localize(
+            wall.astype(np.float64), np.where(spelled.str.contains(_OFFSET, na=False), 0, np.nan), clock.zone
+        )
         example = f"a time such as 2025-06-01T07:00 in the years {FIRST_YEAR} to {LAST_YEAR}"
         self.refuse("time", np.isnan(times.seconds)[codes], f"is not {example}; {_OTHER_LAYOUTS}")
         distinct_hours, starts = running_hours(times.seconds.astype(np.int64), clock)

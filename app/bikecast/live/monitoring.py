@@ -32,7 +32,7 @@ def recent_error(forecaster: Forecaster) -> RecentError | None:
     end = observed_until(forecaster, clock.current_hour() + 1)
     if end is None:
         return None
-    first = max(end - SCORED_HOURS, model.facts.counted_until(end) or 0)  # hours that it trained on would flatter it
+    first = max(end - SCORED_HOURS, model.metadata.counted_until(end) or 0)  # hours that it trained on would flatter it
     if first >= end:
         return None
     counted = forecaster.counts(first, end)

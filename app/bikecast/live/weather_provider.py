@@ -17,8 +17,7 @@ from bikecast.clock import HOUR_SECONDS
 from bikecast.data.weather import WEATHER_RANGES, WeatherRow
 from bikecast.errors import UnavailableError
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.request import WindowRequest
-from bikecast.model.demand.weather import CHANNELS, HOURS_AFTER, HOURS_BEFORE
+from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE, WindowRequest
 
 # In Open-Meteo's default units, which are ours.
 VARIABLES = {
@@ -80,13 +79,13 @@ class WeatherProvider:
 
     async def rows_for(self, model: DemandModel, request: WindowRequest) -> Sequence[WeatherRow]:
         """The request's hours and those around them; none if it needs none, or none can be had in time."""
-        clock, channels = model.system.clock, model.climate.channels
+        clock, channels = model.system.clock, model.weather_channels
         now = clock.current_hour()
         first = now if request.start is None else clock.hour(request.start, "start")
         left_out = set(range(first, first + request.hours)) - {
             clock.hour(row["time"], f"weather.{position}.time")
             for position, row in enumerate(request.weather)
-            if all(any(row.get(column) is not None for column in CHANNELS[channel]) for channel in channels)
+            if all(any(row.get(column) is not None for column in channels[channel]) for channel in channels)
         }
         today = now // 24
         if not channels or not any(-_MOST_PAST_DAYS <= hour // 24 - today < _FORECAST_DAYS for hour in left_out):

@@ -9,17 +9,17 @@ import torch
 from numpy.typing import NDArray
 
 from bikecast.data.history import Floats, History
-from bikecast.model.demand import distribution, outages
+from bikecast.model.demand import distribution
+from bikecast.model.demand.corrections.plausibility import Plausibility
+from bikecast.model.demand.corrections.screening import Screening, known_counts
 from bikecast.model.demand.forecast import Forecast
+from bikecast.model.demand.settings import DoubtSettings, ScreeningSettings
 
 DECILES = tuple(level / 10 for level in range(1, 10))
 WEEK_HOURS = 168
 WEEKLY_MEAN_HOURS = 4 * WEEK_HOURS
 WEEKLY_MEAN_DISPERSION = 0.2
 
-# A count is a typing error if it is this many times the usual peak, and this many trips more.
-_TYPING_ERROR_TIMES, _TYPING_ERROR_TRIPS = 20, 200
-_PEAK_HOURS_IGNORED = 3
 _LEAST_EXPOSURE = 0.1
 
 Sums = NDArray[np.float64]
@@ -132,7 +132,7 @@ def weekly_mean(past: History, hours: int, flows: list[int]) -> Floats:
     `past` holds exactly the WEEKLY_MEAN_HOURS before the forecast. An hour of the week in which nothing was ever
     counted, as in a system's first days, takes the mean of that hour of the day.
     """
-    counts, exposure = _scored_counts(past, flows, usual_peak=0)
+    counts, exposure = _scored_counts(past, flows)
 
     def mean_by(period: int) -> tuple[Floats, NDArray[np.bool_]]:
         trips, exposed = (values.reshape(-1, period, *values.shape[1:]).sum(axis=0) for values in (counts, exposure))
@@ -159,8 +159,9 @@ def compare(counted: History, flows: list[int], mean: Floats, dispersion: Floats
     """
     columns = len(counted.station_ids)
     column_mean = mean[:, -columns:]
-    counts, exposure = _scored_counts(counted, flows, usual_peak=float(max(baseline.max(), column_mean.max())))
-    exposure[outages.shut_hours(counts.sum(axis=(1, 2)), (column_mean * exposure).sum(axis=(1, 2)))] = 0
+    counts, exposure = _scored_counts(counted, flows, np.maximum(column_mean, baseline))
+    trips, due = (torch.from_numpy(values.sum(axis=(1, 2))) for values in (counts, column_mean * exposure))
+    exposure[Plausibility(DoubtSettings()).shut_hours(trips, due).numpy()] = 0
 
     def with_system(values: Floats) -> Floats:
         if mean.shape[1] == columns:
@@ -171,18 +172,18 @@ def compare(counted: History, flows: list[int], mean: Floats, dispersion: Floats
     return Comparison(actual, with_system(column_mean * exposure), dispersion, with_system(baseline * exposure))
 
 
-def _scored_counts(history: History, flows: list[int], usual_peak: float) -> tuple[Floats, Floats]:
+def _scored_counts(history: History, flows: list[int], expected: Floats | None = None) -> tuple[Floats, Floats]:
     """Returns counts and exposure, both 0 where the count is unknown or a typing error.
 
     One count of 999,999 would outweigh a month of real trips, and make every forecast look alike.
     """
-    counts, exposure = outages.counts_and_exposure(history, flows)
-    peaks = np.sort(counts.max(axis=(1, 2))[exposure.any(axis=(1, 2))])
-    if usual_peak or len(peaks) > 2 * _PEAK_HOURS_IGNORED:
-        peak = max(usual_peak, peaks[:-_PEAK_HOURS_IGNORED].max(initial=0))
-        mistyped = counts > _TYPING_ERROR_TIMES * peak + _TYPING_ERROR_TRIPS
-        counts[mistyped], exposure[mistyped] = 0, 0
-    return counts, exposure
+    counts, exposure = known_counts(history, flows)
+    screening = Screening(ScreeningSettings())
+    if expected is None:
+        absurd = screening.absurd_counts(counts, exposure)
+    else:
+        _, absurd, _ = screening.cap_outliers(counts, torch.from_numpy(expected) * exposure)
+    return counts.masked_fill(absurd, 0).numpy(), exposure.masked_fill(absurd, 0).numpy()
 
 
 def _pinball_loss(trips: Floats, deciles: Floats) -> Floats:

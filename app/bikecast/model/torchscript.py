@@ -24,7 +24,7 @@ def _no_deprecation_warning() -> Iterator[None]:
 
 
 def export(module: nn.Module, methods: tuple[str, ...] = ()) -> dict[str, bytes]:
-    """The scripted module with `methods` beside `forward`, and its plain weights so that it can be exported again."""
+    """Returns the scripted module with `methods` beside `forward`, and its plain weights, which migrations read."""
     for method in methods:
         torch.jit.export(getattr(type(module), method))
     script, weights = io.BytesIO(), io.BytesIO()

@@ -18,7 +18,7 @@ from bikecast.data.weather import WeatherRow
 from bikecast.data.weather_files import read_weather
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand import request as requests
-from bikecast.model.demand.weather import HOURS_AFTER, HOURS_BEFORE
+from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE
 
 Request = TypeVar("Request", bound=BaseModel)
 Time = str | date | np.datetime64

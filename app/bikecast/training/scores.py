@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from bikecast.model.demand.distribution import pinball
-from bikecast.training.backtest import DECILES, Replayed
+from bikecast.model.scoring import DECILES
+from bikecast.training.backtest import Replayed
 
 
 class Errors:

@@ -10,8 +10,8 @@ import numpy as np
 
 from bikecast.clock import HOUR_SECONDS
 from bikecast.data.history import FLOWS, DataSet
-from bikecast.data.weather import WeatherRow
 from bikecast.data.hourly_weather import Weather
+from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.plans.planner import plan
 from bikecast.dispatch.plans.problem import Tuning
 from bikecast.dispatch.plans.request import FORECAST_HOURS, MAX_VANS, PlanRequest

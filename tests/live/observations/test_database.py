@@ -8,8 +8,8 @@ import pytest
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError, UnavailableError
 from bikecast.live.observations import Observations, backends, snapshot
-from bikecast.model.demand.recent import RECENT_HOURS
-from bikecast.model.demand.weather import HOURS_BEFORE
+from bikecast.model.demand.request import HOURS_BEFORE
+from bikecast.model.demand.settings import StateSettings
 from bikecast.settings import Settings
 from tests.live.observations.reports import SEVEN, TOWN, at, cells, count, everything, send
 from tests.postgres import PASSWORD
@@ -74,7 +74,7 @@ def test_memory_holds_the_last_counts_and_older_hours_come_from_the_database(con
 
 
 def test_memory_holds_all_that_a_forecast_reads():
-    assert snapshot.KEPT_HOURS >= RECENT_HOURS + HOURS_BEFORE
+    assert snapshot.KEPT_HOURS >= StateSettings().window_hours + 24 + HOURS_BEFORE
 
 
 @pytest.mark.parametrize("fault", ["away", "frozen"])

@@ -3,11 +3,14 @@ from datetime import date, datetime
 import pytest
 
 from bikecast.data.system import System
-from bikecast.model.demand.calendar import calendar
+from bikecast.model.demand.inputs.calendar import CalendarEncoder
+from bikecast.model.demand.inputs.hours import hours_of
+from bikecast.model.demand.inputs.observance import Observance
 
 
-def day(system, *when, hours=24):
-    return calendar(system, system.clock.hour(datetime(*when)), hours)
+def day(system, *when, hours=24, names=("day_off",)):
+    encoder = CalendarEncoder(system, Observance({}), names)
+    return encoder(hours_of(system, system.clock.hour(datetime(*when)), hours))
 
 
 def test_hours_follow_the_local_clock_through_its_changes():
@@ -25,18 +28,19 @@ def test_a_regions_holiday_is_a_day_off_only_there(code, is_off):
 
 def test_an_extra_holiday_makes_the_friday_after_it_a_bridge_day():
     system = System(timezone="Europe/Paris", extra_holidays=(date(2025, 6, 5),))
-    inputs = day(system, 2025, 6, 4, hours=72).inputs(["holiday_tomorrow", "holiday", "bridge_day"])
+    inputs = day(system, 2025, 6, 4, hours=72, names=["holiday_tomorrow", "holiday", "bridge_day"]).inputs
     assert inputs[::24].round().tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
 def test_thanksgiving_and_its_weekend_are_told_from_veterans_day():
-    november = day(System(timezone="America/New_York", holidays="US"), 2025, 11, 10, hours=22 * 24)
-    inputs = november.inputs(["holiday_early_nov", "holiday_late_nov", "after_holiday_late_nov"])[::24]
+    names = ["holiday_early_nov", "holiday_late_nov", "after_holiday_late_nov"]
+    november = day(System(timezone="America/New_York", holidays="US"), 2025, 11, 10, hours=22 * 24, names=names)
+    inputs = november.inputs.numpy()[::24]
     assert [(column.nonzero()[0] + 10).tolist() for column in inputs.T] == [[11], [27], [28, 29, 30]]
 
 
 def test_june_days_are_long_in_oslo_and_short_in_sydney():
     oslo = System(timezone="Europe/Oslo", latitude=59.9, longitude=10.8)
     sydney = System(timezone="Australia/Sydney", latitude=-33.9, longitude=151.2)
-    light = [(day(system, 2025, 6, 21).inputs(["daylight"]) > 0).sum() for system in (oslo, sydney)]
+    light = [(day(system, 2025, 6, 21, names=["daylight"]).inputs > 0).sum().item() for system in (oslo, sydney)]
     assert light == [pytest.approx(18.5, abs=0.5), 10]

@@ -52,9 +52,7 @@ def told(model, data, tmp_path):
 
 @pytest.fixture
 def after(told, model, data):
-    return lambda *requests: ask(
-        Forecaster(model, told(*requests).of(model.name)), NOW, weather=true_weather(data, NOW)
-    )
+    return lambda *requests: ask(Forecaster(model, told(*requests).of(model)), NOW, weather=true_weather(data, NOW))
 
 
 @pytest.fixture
@@ -80,7 +78,7 @@ def test_busier_days_raise_the_forecast(after, rows, clean):
 
 def test_a_model_grows_less_sure_as_it_outlives_its_history(model):
     ageing = [
-        Forecaster(model).batch(ForecastRequest(start=at(hour)))[0].outlook.ageing[0]
+        Forecaster(model).run(ForecastRequest(start=at(hour)))[0].window.features.ageing[0]
         for hour in (TRAINED_UNTIL, END + 10**5)
     ]
     assert ageing == [1, 1.75]
@@ -141,7 +139,7 @@ def test_counts_from_the_start_on_are_not_read(after, data, clean):
 def test_a_silent_station_is_marked_and_comes_back_with_its_trips(after, rows, clean):
     silent = scaled(rows, 0, lambda row: row["station_id"] == "103")
     quiet, back = after({"counts": silent}), after({"counts": silent[: -30 * 8] + rows[-30 * 8 :]})
-    assert [forecast.frame.statuses[2] for forecast in (clean, quiet, back)] == ["active", "quiet", "active"]
+    assert [forecast.statuses[2] for forecast in (clean, quiet, back)] == ["active", "quiet", "active"]
     assert gain(quiet, clean, 2) < 0.01
     assert gain(back, clean, 2) == pytest.approx(1, abs=0.25)
 
@@ -150,7 +148,7 @@ def test_an_announced_station_is_forecast_like_the_one_next_to_it(after, rows, d
     for position, neighbour in enumerate(data.stations[:3]):
         station = {"station_id": "new", "latitude": neighbour.latitude, "longitude": neighbour.longitude}
         forecast = after({"counts": rows, "stations": [station]})
-        assert (forecast.station_ids[-1], forecast.frame.statuses[-1]) == ("new", "new")
+        assert (forecast.station_ids[-1], forecast.statuses[-1]) == ("new", "new")
         assert np.corrcoef(forecast.mean[:, -1].ravel(), forecast.mean[:, position].ravel())[0, 1] > 0.9
 
 

@@ -57,7 +57,7 @@ def test_shut_days_do_not_teach_that_demand_is_low(troubled, town):
 
 
 def test_a_station_of_three_days_is_marked_new_and_forecast_sensibly(troubled, town):
-    assert troubled.frame.statuses[:4] == ["new", "quiet", "quiet", "active"]
+    assert troubled.statuses[:4] == ["new", "quiet", "quiet", "active"]
     truth = town.rates[-168:, 0]
     counted = town.data.history.counts[-168 - 72 : -168, 0]
     own_hourly_mean = np.tile(counted.reshape(3, 24, 2).mean(axis=0), (7, 1))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bikecast.data.simulation import simulate
-from bikecast.model.demand.net_flow import USUAL_WEIGHTS
+from bikecast.model.demand.settings import default_settings
 from bikecast.training.backtest import replay, until
 from tests.conftest import END
 from tests.demand import editable, fitted
@@ -69,5 +69,5 @@ def test_the_bikes_of_a_crowd_are_not_all_expected_to_leave(returning):
 
 
 def test_the_weights_move_from_the_usual_ones_towards_each_towns_own(independent, returning):
-    few, many = (-float(model.network.net_weights[1:9].sum()) for _, model in (independent, returning))
-    assert few < -sum(USUAL_WEIGHTS[1:9]) - 0.1 < many
+    few, many = (-float(model.network.corrections.net_flow.weights[1:9].sum()) for _, model in (independent, returning))
+    assert few < -sum(default_settings().net_flow_weights[1:9]) - 0.1 < many

@@ -10,7 +10,7 @@ from tests.demand import editable
 
 def test_the_stored_version_has_learned_all_the_data_and_carries_its_scores(trained_store):
     model = load(Store(trained_store).read("town"))
-    assert model.facts.spans.tolist() == [[END - 70 * 24, END]]
+    assert model.metadata.spans.tolist() == [[END - 70 * 24, END]]
     assert model.manifest["scores"]["wql"] < model.manifest["scores"]["weekly_mean_wql"]
     assert model.manifest["data"]["synthetic"]
 

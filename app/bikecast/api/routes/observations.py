@@ -20,7 +20,7 @@ from bikecast.live.observations.request import DeletionReceipt, ObservationsRequ
 from bikecast.model.demand.doubts import DoubtedHour, doubt_documents
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.roster import with_announced
+from bikecast.model.demand.serving.stations import with_announced
 
 FOLLOW_SECONDS = 0.4
 DOUBT_SECONDS = 5
@@ -39,7 +39,7 @@ router = model_router(lifespan=background_jobs(Job(follow_the_database, FOLLOW_S
 
 def _examples(model: DemandModel) -> Examples:
     # Trying an example really stores it. In the first hour trained on, the imported count wins and none is recent.
-    time = model.system.clock.iso(int(model.facts.spans[0, 0]))
+    time = model.system.clock.iso(int(model.metadata.spans[0, 0]))
     station = {"station_id": model.stations[0].station_id} if model.stations else {}
     return {"One hour's counts": {"counts": [{"time": time, **station, **dict.fromkeys(model.flows, 3)}]}}
 

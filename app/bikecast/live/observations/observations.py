@@ -227,7 +227,7 @@ class _Named:
 
 
 def _identity(model: DemandModel) -> Identity:
-    return getattr(model, "identity", None) or Identity(model.system, model.stations, model.facts.recent)
+    return model.identity
 
 
 def _check_has_stations(model: DemandModel, request: ObservationsRequest, sent_ids: list[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from bikecast.data.history import WHOLE_SYSTEM
 from bikecast.data.station_ids import restore_ids
 from bikecast.data.system import Station, station_index
-from bikecast.model.demand.roster import with_announced
+from bikecast.model.demand.serving.stations import with_announced
 
 _MOST_REMEMBERED = 20_000
 

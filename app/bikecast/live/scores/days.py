@@ -47,7 +47,7 @@ def observed_until(forecaster: Forecaster, before: int) -> int | None:
 
 def counted_until(forecaster: Forecaster, before: int) -> int | None:
     """Returns the end of the latest hour with counts, trained on or observed, of those earlier than `before`."""
-    ends = forecaster.model.facts.counted_until(before), observed_until(forecaster, before)
+    ends = forecaster.model.metadata.counted_until(before), observed_until(forecaster, before)
     return max((end for end in ends if end is not None), default=None)
 
 

@@ -35,7 +35,7 @@ def days_to_record(forecaster: Forecaster) -> list[Day]:
 def unrecorded(observations: Observations, forecaster: Forecaster, days: Iterable[Day]) -> list[Day]:
     """Returns those of `days` that have no kept forecast, and that this version can still forecast fairly."""
     model = forecaster.model
-    trained_until = model.facts.counted_until(model.system.clock.current_hour() + 1) or 0
+    trained_until = model.metadata.counted_until(model.system.clock.current_hour() + 1) or 0
     unseen = [day for day in days if day.first >= trained_until]
     kept = Archive(observations, model).days() if unseen else []
     if len(kept) >= KEPT_DAYS:  # an older day has been dropped, or would be at once

@@ -12,7 +12,7 @@ from bikecast.model.demand.doubts import DoubtedHour
 
 
 @dataclass(frozen=True)
-class Frame:
+class ForecastBatch:
     """What the forecasts of one batch have in common. A series is the system, then each of `station_ids`."""
 
     model: str
@@ -20,6 +20,7 @@ class Frame:
     first_hour: int
     times: list[str]
     observed_until: str | None
+    doubted_hours: list[DoubtedHour]
     flows: tuple[str, ...]
     station_ids: Sequence[str]
     statuses: Sequence[str]
@@ -34,9 +35,9 @@ class Frame:
 
 @dataclass(slots=True)
 class Forecast:
-    """A count's variance is `mean + dispersion * mean**2`."""
+    """One request's part of a batch. A count's variance is `mean + dispersion * mean**2`."""
 
-    frame: Frame
+    batch: ForecastBatch
     position: int
     weather: list[str]
     """For each hour: given, provider or typical."""
@@ -45,60 +46,67 @@ class Forecast:
 
     @property
     def first_hour(self) -> int:
-        return self.frame.first_hour
+        return self.batch.first_hour
 
     @property
     def observed_until(self) -> str | None:
-        return self.frame.observed_until
+        return self.batch.observed_until
 
     @property
     def station_ids(self) -> Sequence[str]:
-        return self.frame.station_ids
+        return self.batch.station_ids
 
     @property
     def statuses(self) -> Sequence[str]:
-        return self.frame.statuses
+        return self.batch.statuses
 
     @property
     def doubted_hours(self) -> list[DoubtedHour]:
-        return []
+        return self.batch.doubted_hours
 
     @property
     def mean(self) -> Floats:
         """hours x stations x flows."""
-        return self.frame.means[self.position, 1:].transpose(2, 0, 1)
+        return self.batch.means[self.position, 1:].transpose(2, 0, 1)
 
     @property
     def dispersion(self) -> Floats:
-        return self.frame.dispersions[self.position, 1:].transpose(2, 0, 1)
+        return self.batch.dispersions[self.position, 1:].transpose(2, 0, 1)
 
     @property
     def system_mean(self) -> Floats:
         """hours x flows."""
-        return self.frame.means[self.position, :1].squeeze(0).T
+        return self.batch.means[self.position, :1].squeeze(0).T
 
     @property
     def system_dispersion(self) -> Floats:
-        return self.frame.dispersions[self.position, :1].squeeze(0).T
+        return self.batch.dispersions[self.position, :1].squeeze(0).T
+
+    @property
+    def series(self) -> tuple[Floats, Floats]:
+        """The means and dispersions of the system and then each station: hours x series x flows."""
+        means, dispersions = self.batch.means[self.position], self.batch.dispersions[self.position]
+        return means.transpose(2, 0, 1), dispersions.transpose(2, 0, 1)
 
     def document(self) -> dict[str, Any]:
         """The answer of the forecast route. It holds numpy arrays: dump it with orjson's OPT_SERIALIZE_NUMPY."""
-        frame = self.frame
-        flows, levels, hours = frame.flows, frame.levels, len(frame.times)
+        batch = self.batch
+        flows, levels, hours = batch.flows, batch.levels, len(batch.times)
         # Each zip below draws the next few rows from one pass over the arrays, which is what makes a city quick.
-        means = iter(frame.rounded_means[self.position].reshape(-1, hours))
-        quantiles = iter(frame.quantiles[self.position].reshape(-1, hours))
+        means = iter(batch.rounded_means[self.position].reshape(-1, hours))
+        quantiles = iter(batch.quantiles[self.position].reshape(-1, hours))
         per_flow = ({"mean": mean, "quantiles": dict(zip(levels, quantiles, strict=False))} for mean in means)
         return {
-            "model": frame.model,
-            "version": frame.version,
-            "observed_until": frame.observed_until,
-            "times": frame.times,
+            "model": batch.model,
+            "version": batch.version,
+            "observed_until": batch.observed_until,
+            "doubted_hours": batch.doubted_hours,
+            "times": batch.times,
             "weather": self.weather,
             "typical_inputs": self.typical_inputs,
             "system": dict(zip(flows, per_flow, strict=False)),
             "stations": [
                 dict(zip(flows, per_flow, strict=False), station_id=station_id, status=status)
-                for station_id, status in zip(frame.station_ids, frame.statuses, strict=True)
+                for station_id, status in zip(batch.station_ids, batch.statuses, strict=True)
             ],
         }

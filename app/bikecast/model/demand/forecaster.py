@@ -1,4 +1,4 @@
-"""The Python API: a loaded version, and what was observed since, answering requests."""
+"""A loaded version, and what was observed since, answering requests."""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -17,28 +17,29 @@ from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow
 from bikecast.errors import BikecastError
 from bikecast.model import torchscript
-from bikecast.model.demand.batch import Batch, add_provided
+from bikecast.model.demand.corrections.station_status import NEVER
 from bikecast.model.demand.doubts import Doubt
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.outages import Mask
-from bikecast.model.demand.outlook import Outlook, outlook
-from bikecast.model.demand.recent import RECENT_HOURS, Recent, summarise
-from bikecast.model.demand.request import ForecastRequest, WindowRequest
-from bikecast.model.demand.roster import Roster, fill_complete_hours, overlay
-from bikecast.model.demand.weather import HOURS_BEFORE, place, weather_table
+from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE, ForecastRequest, WindowRequest
+from bikecast.model.demand.serving.batch import BatchResult
+from bikecast.model.demand.serving.recent_counts import GivenWeather, RecentCounts
+from bikecast.model.demand.serving.stations import ForecastStations
+from bikecast.model.demand.serving.weather_rows import add_provided, place, weather_table
+from bikecast.model.demand.serving.window import PreparedWindow, doubts_of, prepare_window
 
 _CACHED_CELLS = 2_000_000
 _time = itemgetter("time")
 Value = TypeVar("Value")
 
 
-class _Window(NamedTuple):
-    """A request's hours, and what else decides its outlook."""
+class _WindowKey(NamedTuple):
+    """All that a prepared window depends on."""
 
     first: int
     hours: int
     row_hours: tuple[int, ...]
+    """The hour of each of the request's rows of weather."""
     earlier_weather: bytes
     revision: int
 
@@ -48,93 +49,96 @@ class Forecaster:
 
     def __init__(self, model: DemandModel, observed: Observed | None = None) -> None:
         self.model, self.observed, self._clock = model, observed, model.system.clock
-        self._latest_roster = -1, Roster(model.facts, ())
-        self._recents: LRUCache[Hashable, Recent] = LRUCache(4)
-        self._outlooks: LRUCache[Hashable, Outlook] = LRUCache(
-            _CACHED_CELLS, lambda kept: min(kept.factors.numel() + 50 * len(kept.times) + 5000, _CACHED_CELLS)
-        )
+        self._recent = RecentCounts(model, observed)
+        self._stations_at_revision = -1, ForecastStations(model, (), {})
+        self._windows: LRUCache[Hashable, PreparedWindow] = LRUCache(_CACHED_CELLS, _cells_held)
         self._row_hours: LRUCache[Hashable, tuple[int, ...]] = LRUCache(64)
         self._lock = threading.Lock()
 
-    def stations(self) -> tuple[Station, ...]:
-        return self.roster().stations
-
     def forecast(self, request: ForecastRequest, provided: Sequence[WeatherRow] = ()) -> Forecast:
-        """`provided` is a weather provider's, for the hours that the request leaves out."""
+        """Answers one request. `provided` is a weather provider's rows, for what the request leaves out."""
         with torchscript.running():
-            batch, from_provider = self.batch(request, provided)
-            return batch.forecasts(request, from_provider)[0]
+            result, from_provider = self.run(request, provided)
+            return result.forecasts(request, from_provider)[0]
 
     def forecast_many(self, requests: Sequence[ForecastRequest]) -> list[Forecast | BikecastError]:
-        """Requests that differ only in their weather share one pass of the network."""
+        """Answers each request, or gives its error. Those that differ only in their weather share one pass."""
         answers: dict[int, Forecast | BikecastError] = {}
-        alike: dict[tuple[_Window, Hashable], list[int]] = {}
+        alike: dict[tuple[_WindowKey, Hashable], list[int]] = {}
         for position, request in enumerate(requests):
             try:
-                key = self._window(request), (request.stations, request.quantiles, request.closures)
-                alike.setdefault(key, []).append(position)
+                options = request.stations, request.quantiles, request.closures
+                alike.setdefault((self._key(request), options), []).append(position)
             except BikecastError as error:
                 answers[position] = error
         with torchscript.running():
-            for (window, _), positions in alike.items():
+            for (key, _), positions in alike.items():
                 group = [requests[position] for position in positions]
                 try:
-                    batch = Batch.of(self.model, *self._outlook_and_weather(window, group))
-                    answers.update(zip(positions, batch.forecasts(group[0]), strict=True))
+                    result = BatchResult.of(self.model, *self._window_and_weather(key, group))
+                    answers.update(zip(positions, result.forecasts(group[0]), strict=True))
                 except BikecastError as error:
                     answers.update(dict.fromkeys(positions, error))
         return [answers[position] for position in range(len(requests))]
 
-    def batch(
+    def run(
         self, request: WindowRequest, provided: Sequence[WeatherRow] = (), scales: list[Tensor] | None = None
-    ) -> tuple[Batch, Mask | None]:
-        """The network's pass for one request, and the hours taken from `provided`. Needs `torchscript.running()`."""
-        window = self._window(request)
-        ahead, weather = self._outlook_and_weather(window, [request])
+    ) -> tuple[BatchResult, NDArray[np.bool_] | None]:
+        """Returns the network's pass for a request, and the hours left to `provided`. Needs `torchscript.running()`."""
+        key = self._key(request)
+        window, weather = self._window_and_weather(key, [request])
         from_provider = None
         if provided:
             offered = np.full_like(weather, np.nan)
-            place(offered, weather_table(provided)[None], self._offsets(self._hours(provided), window.first))
-            from_provider = add_provided(self.model, weather, offered)
-        return Batch.of(self.model, ahead, weather, scales), from_provider
+            place(offered, weather_table(provided)[None], _offsets(self._hours(provided), key.first))
+            left_out = add_provided(weather[0], offered[0], self.model.weather_channels.values())
+            from_provider = left_out[HOURS_BEFORE:-HOURS_AFTER]
+        return BatchResult.of(self.model, window, weather, scales), from_provider
 
-    def cells(self, request: WindowRequest) -> int:
-        """The work of a forecast, in hours x series. Every station is worked out, however few are asked for."""
-        return request.hours * (1 + len(self._latest_roster[1].stations))
+    def stations(self) -> tuple[Station, ...]:
+        """Returns the trained stations, then those that were announced or counted since."""
+        return self.forecast_stations().stations
 
-    def is_prepared(self, request: WindowRequest) -> bool:
-        """False if answering means reading recent counts, which takes milliseconds at the least."""
-        try:
-            return self._window(request) in self._outlooks
-        except BikecastError:
-            return True
+    def forecast_stations(self) -> ForecastStations:
+        """Returns the stations with their columns. It is the same object until they change."""
+        (known_at, stations), revision = self._stations_at_revision, self._revision()
+        if self.observed and known_at != revision:
+            latest = self.observed.stations(), self.observed.announced_at()
+            if latest != (stations.observed, stations.announced_at):
+                stations = ForecastStations(self.model, *latest)
+            self._stations_at_revision = revision, stations
+        return stations
 
     def counts(self, first: int, end: int) -> History:
-        """What the version holds of these hours, with what was observed written over it."""
-        return self._history(self.roster(), first, end)
+        """Returns what the version holds of these hours, and where it holds nothing, what was observed."""
+        return self._recent.history(self.forecast_stations(), first, end)
 
     def doubted_hours(self, before: int | None = None) -> tuple[Doubt, ...]:
-        """The hours that a forecast from `before` (by default, after the latest counts) leaves out."""
-        return ()
+        """Returns the hours that a forecast from `before` (by default, after the latest counts) leaves out."""
+        none_given = GivenWeather(np.zeros(0, np.int64), weather_table(()))
+        with torchscript.running():
+            return tuple(doubts_of(self._recent.summary(self.forecast_stations(), before or NEVER, none_given)))
 
-    def _history(self, roster: Roster, first: int, end: int) -> History:
-        history = History.unknown(first, end - first, roster.columns)
-        for known in (self.model.facts.recent, self.observed and self.observed.history(first, end)):
-            if known:
-                overlay(history, known, roster.positions)
-        fill_complete_hours(history, roster.opened)
-        return history
+    def cells(self, request: WindowRequest) -> int:
+        """Returns the work of a forecast, in hours x series. Every station is worked out, however few are asked for."""
+        return request.hours * (1 + len(self._stations_at_revision[1].stations))
+
+    def is_prepared(self, request: WindowRequest) -> bool:
+        """Returns False if answering means reading recent counts, which takes milliseconds at the least."""
+        try:
+            return self._key(request) in self._windows
+        except BikecastError:
+            return True
 
     def _revision(self) -> int:
         return self.observed.revision if self.observed else 0
 
-    def roster(self) -> Roster:
-        (known_at, roster), revision = self._latest_roster, self._revision()
-        if known_at != revision:
-            if (announced := self.observed.stations() if self.observed else ()) != roster.announced:
-                roster = Roster(self.model.facts, announced)
-            self._latest_roster = revision, roster
-        return roster
+    def _key(self, request: WindowRequest) -> _WindowKey:
+        first = self._clock.current_hour() if request.start is None else self._clock.hour(request.start, "start")
+        row_hours, earlier = self._hours(request.weather), b""
+        if row_hours and min(row_hours) < first:
+            earlier = weather_table(request.weather)[np.array(row_hours) < first].tobytes()
+        return _WindowKey(first, request.hours, row_hours, earlier, self._revision())
 
     def _hours(self, rows: Sequence[WeatherRow]) -> tuple[int, ...]:
         # Keyed by their text: equal datetimes may differ in their fold, and hashing those with an offset is slow.
@@ -144,46 +148,19 @@ class Forecaster:
     def _hours_of(self, times: Sequence[datetime]) -> tuple[int, ...]:
         return tuple(self._clock.hour(time, f"weather.{row}.time") for row, time in enumerate(times))
 
-    @staticmethod
-    def _offsets(row_hours: tuple[int, ...], first: int) -> NDArray[np.int64]:
-        return np.array(row_hours, np.int64) - (first - HOURS_BEFORE)
-
-    def _window(self, request: WindowRequest) -> _Window:
-        first = self._clock.current_hour() if request.start is None else self._clock.hour(request.start, "start")
-        row_hours, earlier = self._hours(request.weather), b""
-        if row_hours and min(row_hours) < first:
-            earlier = weather_table(request.weather)[np.array(row_hours) < first].tobytes()
-        return _Window(first, request.hours, row_hours, earlier, self._revision())
-
-    def _outlook_and_weather(self, window: _Window, requests: Sequence[WindowRequest]) -> tuple[Outlook, Floats]:
+    def _window_and_weather(self, key: _WindowKey, requests: Sequence[WindowRequest]) -> tuple[PreparedWindow, Floats]:
+        """Returns the window that the requests share, and their weather as one batch."""
         table = weather_table([row for request in requests for row in request.weather])
-        table = table.reshape(len(requests), len(window.row_hours), table.shape[-1])
-        ahead = self._cached(self._outlooks, window, lambda: self._outlook(window, table[:1]))
-        weather = ahead.weather.repeat(len(requests), axis=0)
-        place(weather, table, self._offsets(window.row_hours, window.first))
-        return ahead, weather
+        table = table.reshape(len(requests), len(key.row_hours), table.shape[-1])
 
-    def _outlook(self, window: _Window, table: Floats) -> Outlook:
-        facts, roster, first = self.model.facts, self.roster(), window.first
-        trained = facts.counted_until(first)
-        latest = self.observed.latest_hour(first) if self.observed else None
-        observed = None if latest is None else latest + 1
-        kept = trained if trained and facts.recent and trained > facts.recent.first_hour else None
-        recent = None
-        if end := max(filter(None, (kept, observed)), default=None):
-            row_hours = np.array(window.row_hours, np.int64)
-            rows = table[:, row_hours < end]
+        def prepare() -> PreparedWindow:
+            given = GivenWeather(np.array(key.row_hours, np.int64), table[0])
+            return prepare_window(self.model, self._recent, self.forecast_stations(), key.first, key.hours, given)
 
-            def read() -> Recent:
-                history = self._history(roster, end - RECENT_HOURS - HOURS_BEFORE, end)
-                place(history.weather[None], rows, row_hours[row_hours < end] - history.first_hour)
-                return summarise(self.model, roster, history)
-
-            key = end, window.revision, roster, row_hours[row_hours < end].tobytes(), rows.tobytes()
-            recent = self._cached(self._recents, key, read)
-        until = max(filter(None, (trained, observed)), default=None)
-        before = self._history(roster, first - HOURS_BEFORE, first).weather
-        return outlook(self.model, roster, recent, until, first, window.hours, before)
+        window = self._cached(self._windows, key, prepare)
+        weather = window.weather.repeat(len(requests), axis=0)
+        place(weather, table, _offsets(key.row_hours, key.first))
+        return window, weather
 
     def _cached(self, cache: "LRUCache[Hashable, Value]", key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
@@ -193,3 +170,13 @@ class Forecaster:
             with self._lock:
                 cache[key] = value
         return value
+
+
+def _offsets(row_hours: tuple[int, ...], first: int) -> NDArray[np.int64]:
+    """Returns each row's place in the weather of a window that begins at `first`."""
+    return np.array(row_hours, np.int64) - (first - HOURS_BEFORE)
+
+
+def _cells_held(window: PreparedWindow) -> int:
+    """Returns about how many numbers a window holds, but never so many that it could not be kept."""
+    return min(window.features.station_factors.numel() + 50 * len(window.times) + 5000, _CACHED_CELLS)

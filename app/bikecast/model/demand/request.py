@@ -12,6 +12,8 @@ MAX_QUANTILES = 21
 MAX_STATIONS = 10_000
 MAX_WEATHER_ROWS = 2_000
 MAX_CLOSURES = 1_000
+# An hour's forecast reads the weather this far around it: roads stay wet, and riders plan for the way back.
+HOURS_BEFORE, HOURS_AFTER = 48, 8
 
 # Tables with gaps write 3 as 3.0.
 WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)

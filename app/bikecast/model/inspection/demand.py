@@ -15,30 +15,31 @@ from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.network import LAYERS
-from bikecast.model.demand.trace import output_weights, side_by_side, trace
+from bikecast.model.demand.network.ensemble import LAYERS
 from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
 from bikecast.model.inspection.dissection import Miss, check_actual, check_size, dissect
 from bikecast.model.inspection.labels import label_neurons
 from bikecast.model.inspection.requests import DemandActivationsRequest
 from bikecast.model.inspection.sample_year import sample_year
+from bikecast.model.inspection.trace import ensembles, named_layers, output_weights, trace
 
 _surveyed: WeakKeyDictionary[DemandModel, list[Layer]] = WeakKeyDictionary()
 
 
 def anatomy(forecaster: Forecaster, station: str | None = None) -> Anatomy:
-    """The output is the log rate of a station, or of the system."""
-    model, roster = forecaster.model, forecaster.roster()
+    """Returns the model's neurons, with the log rate of a station, or of the system, as their output."""
+    model, stations = forecaster.model, forecaster.forecast_stations()
     if model not in _surveyed:
         _surveyed[model] = _survey(model)
-    mixture = None if station is None else roster.mixture(roster.find([station], "station")[0])
-    inputs = [*model.calendar_inputs, *model.weather_inputs]
+    mixture = None if station is None else stations.mixture(stations.find([station], "station")[0])
+    inputs = [*model.network.calendar.names, *model.network.weather.names]
     return Anatomy(inputs, _surveyed[model], model.flows, *output_weights(model, mixture))
 
 
 def activations(
     forecaster: Forecaster, request: DemandActivationsRequest, provided: Sequence[WeatherRow] = ()
 ) -> dict[str, Any]:
+    """Returns a forecast with its hidden layers, and what each neuron of the last one added."""
     model = forecaster.model
     check_size(request.hours, model.manifest["layers"], len(model.flows), "hours")
     traced = trace(forecaster, request, request.scales(model.manifest["layers"]), provided)
@@ -64,9 +65,10 @@ def _survey(model: DemandModel) -> list[Layer]:
     """Reads the weights of all members as those of one wide network, and watches its neurons over a year."""
     calendar, weather, facets = sample_year(model)
     with torchscript.running():
-        first, second = side_by_side(model.run(calendar, weather[None]).layers).values()
+        none_added = torch.zeros(0, len(model.stations))
+        first, second = named_layers(model.network.expectation(calendar, weather[None], none_added)).values()
     inputs = torch.cat([calendar, weather], 1).numpy()
-    parts = [model.network.system, *([model.network.stations] if model.stations else [])]
+    parts = ensembles(model)
 
     into_first = torch.cat([_from_inputs(part, inputs.shape[1]) for part in parts]).numpy()
     blocks = [member.T for part in parts for member in part.second]
@@ -77,11 +79,13 @@ def _survey(model: DemandModel) -> list[Layer]:
     ]
     labels, bypass = label_neurons(second, facets), np.zeros((second.shape[1], inputs.shape[1]), np.float32)
     second_slopes = _slopes(second, first, into_second)
-    system = model.network.system
-    for member, gate in np.ndindex(system.second.size(0), system.second.size(2) - system.width):
-        neuron, source = member * system.second.size(2) + system.width + gate, calendar.size(1) + system.plain + gate
+    system = parts[0]
+    for member, gate in np.ndindex(system.second.size(0), system.second.size(2) - system.plain_neurons):
+        neuron = member * system.second.size(2) + system.plain_neurons + gate
+        source = calendar.size(1) + system.plain_inputs + gate
         bypass[neuron, source] = slopes(second[:, neuron], inputs[:, source] - inputs[:, source].mean())
-        labels[neuron] = f"fewer trips from {model.weather_inputs[system.plain + gate].replace('_', ' ')}"
+        cause = model.network.weather.names[system.plain_inputs + gate]
+        labels[neuron] = f"fewer trips from {cause.replace('_', ' ')}"
     return [
         Layer(
             LAYERS[0],

@@ -9,40 +9,41 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
 from bikecast.data.weather import WEATHER_COLUMNS, WeatherRow
 from bikecast.model import torchscript
-from bikecast.model.demand.calendar import Calendar, calendar
 from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.inputs.calendar import week_hours
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.roster import Roster
-from bikecast.model.demand.trace import expected, trace
-from bikecast.model.demand.weather import padded
+from bikecast.model.demand.serving.stations import ForecastStations
 from bikecast.model.inspection import sample_year
 from bikecast.model.inspection.dissection import plain
 from bikecast.model.inspection.requests import OneSeriesRequest
+from bikecast.model.inspection.trace import expected, trace
 
 _WEEK = 168
 _WORTH_TELLING = 0.05
 
-_usual_weeks: WeakKeyDictionary[Roster, Floats] = WeakKeyDictionary()
+_usual_weeks: WeakKeyDictionary[ForecastStations, Floats] = WeakKeyDictionary()
 
 
 def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequence[WeatherRow] = ()) -> dict[str, Any]:
+    """Returns each hour's factors for the request's station, or for the system, and a sentence about them."""
     model, station = forecaster.model, request.stations[0] if request.stations else None
     traced = trace(forecaster, request.model_copy(update={"stations": request.stations or ()}), None, provided)
-    roster, first, series = traced.batch.outlook.roster, traced.forecast.first_hour, traced.series
-    if roster not in _usual_weeks:
-        _usual_weeks[roster] = _usual_week(model, roster)
-    week, ordinary = _usual_weeks[roster][:, series], _without_holidays(model, first, request.hours)
+    stations, first, series = traced.stations, traced.forecast.first_hour, traced.series
+    if stations not in _usual_weeks:
+        _usual_weeks[stations] = _usual_week(model, stations)
+    week = _usual_weeks[stations][:, series]
+    hour_of_week, ordinary = _in_typical_weather(model, stations, first, request.hours, with_holidays=False)
+    _, with_holidays = _in_typical_weather(model, stations, first, request.hours, with_holidays=True)
     answers = {
         "average_hour": np.tile(week.mean(axis=0), (request.hours, 1)),
-        "time_of_week": week[_hour_of_week(ordinary)],
-        "season": _in_typical_weather(model, roster, first, ordinary)[:, series],
-        "holiday": _in_typical_weather(model, roster, first, model.calendar(first, request.hours))[:, series],
+        "time_of_week": week[hour_of_week],
+        "season": ordinary[:, series],
+        "holiday": with_holidays[:, series],
         "weather": traced.expected,
         "recent_counts": traced.before_closures,
         "closures": traced.mean,
@@ -55,36 +56,31 @@ def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequenc
         reasons = [_reason(flow, dict(zip(answers, hour, strict=True))) for hour in ratios[..., position].T.tolist()]
         flows[flow] = {"mean": plain(traced.mean[:, position]), "factors": factors, "reasons": reasons}
     document = traced.forecast.document()
-    about = {key: document[key] for key in ("observed_until", "times", "weather")}
+    about = {key: document[key] for key in ("observed_until", "doubted_hours", "times", "weather")}
     return about | {"station_id": station, "flows": flows}
 
 
-def _usual_week(model: DemandModel, roster: Roster) -> Floats:
-    """Hours of the week x series x flows: the mean of every fourth week of a year."""
-    total, times = np.zeros((_WEEK, 1 + len(roster.stations), len(model.flows))), np.zeros(_WEEK)
-    for first in range(0, sample_year.YEAR_HOURS, 4 * _WEEK):
-        first += sample_year.first_hour(model)
-        hours = _without_holidays(model, first, _WEEK)
-        total[_hour_of_week(hours)] += _in_typical_weather(model, roster, first, hours)
-        times[_hour_of_week(hours)] += 1
+def _usual_week(model: DemandModel, stations: ForecastStations) -> Floats:
+    """Returns the mean of every fourth week of a year, as hours of the week x series x flows."""
+    total, times = np.zeros((_WEEK, 1 + len(stations.ids), len(model.flows))), np.zeros(_WEEK)
+    year_start = sample_year.first_hour(model)
+    for first in range(year_start, year_start + sample_year.YEAR_HOURS, 4 * _WEEK):
+        hour_of_week, rates = _in_typical_weather(model, stations, first, _WEEK, with_holidays=False)
+        total[hour_of_week] += rates
+        times[hour_of_week] += 1
     return plain(total / times[:, None, None])
 
 
-def _hour_of_week(hours: Calendar) -> NDArray[np.int64]:
-    return hours.weekday * 24 + hours.hour
-
-
-def _without_holidays(model: DemandModel, first: int, count: int) -> Calendar:
-    hours = calendar(model.system.model_copy(update={"holidays": None, "extra_holidays": ()}), first, count)
-    hours.topics["holiday"] = dict.fromkeys(hours.topics["holiday"], np.zeros(count))  # the year's end is one too
-    return hours
-
-
-def _in_typical_weather(model: DemandModel, roster: Roster, first: int, hours: Calendar) -> Floats:
-    unknown = padded(np.full((len(hours.hour), len(WEATHER_COLUMNS)), np.nan, np.float32))
-    weather = model.scaled_weather(unknown, model.climate.typical(first, len(hours.hour)))[0]
+def _in_typical_weather(
+    model: DemandModel, stations: ForecastStations, first: int, count: int, with_holidays: bool
+) -> tuple[NDArray[np.int64], Floats]:
+    """Returns each hour's place in the week, and the network's rates when no weather is known."""
+    unknown = np.full((count, len(WEATHER_COLUMNS)), np.nan, np.float32)
     with torchscript.running():
-        return expected(model.run(torch.from_numpy(hours.inputs(model.calendar_inputs)), weather), roster)
+        calendar = model.network.calendar(model.hours(first, count), with_holidays)
+        weather = sample_year.weather_inputs(model, first, unknown)
+        output = model.network.expectation(calendar.inputs, weather[None], stations.added.borrowed)
+        return week_hours(calendar).numpy(), expected(output, stations)
 
 
 def _reason(flow: str, factors: Mapping[str, float]) -> str:

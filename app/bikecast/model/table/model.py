@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
-from bikecast.model.scaling import SCALING_FILE, Scaling
+from bikecast.model.scaling import Scaling
 from bikecast.model.table.columns import CellError, InputColumns, known_category_positions, parse_numbers
 from bikecast.model.table.network import Perceptron, TableNetwork, expected_values
 from bikecast.model.table.request import Prediction, Row
@@ -73,9 +73,6 @@ class TableModel:
         self.target = Target.model_validate(manifest["target"])
         self.widths: dict[str, int] = manifest["layers"]
         self._network = torchscript.load(files[torchscript.MODEL_FILE])
-        if not hasattr(self._network, "perceptron"):  # format 1 stored the perceptron alone
-            scaling = Scaling.from_json(files[SCALING_FILE])
-            self._network = whole_network(self._network, self.columns, self.target, scaling)
 
     def predict(self, rows: Sequence[Row]) -> list[Prediction]:
         """Returns a number or a class for each row."""

@@ -4,14 +4,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
+from bikecast.model.demand.corrections.stations import StationCorrection, StationRatios
 from bikecast.model.demand.distribution import negative_log_likelihood
-from bikecast.model.demand.station_correction import StationCorrection
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.station_days import StationDays
 
 
-def fit_station_correction(days: StationDays, effort: float, progress: Progress) -> StationCorrection:
-    model, counts, expected = StationCorrection(), days.counts, days.expected
+def fit_station_correction(
+    days: StationDays, ratios: StationRatios, effort: float, progress: Progress
+) -> StationCorrection:
+    """Fits the correction by the likelihood of the hours, and by the error of the day's running net flow."""
+    model, counts, expected = StationCorrection(ratios), days.counts, days.expected
     if not len(counts):
         return model
     known, log_expected = expected > 0, expected.clamp(min=1e-9).log()
@@ -19,7 +22,7 @@ def fit_station_correction(days: StationDays, effort: float, progress: Progress)
 
     def loss() -> Tensor:
         rows = torch.randint(len(counts), (48,))
-        correction, log_dispersion = model(days.ratios[rows], days.context[rows])
+        correction, log_dispersion = model(days.inputs[rows].movedim(-1, 0))
         log_mean = log_expected[rows] + correction
         hourly = negative_log_likelihood(counts[rows], log_mean, log_dispersion)[known[rows]].mean()
         # A station is emptied or filled by its running net flow, so that is scored too.

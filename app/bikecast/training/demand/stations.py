@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from bikecast.data.system import Station
-from bikecast.model.demand.fading import faded
-from bikecast.model.demand.neighbours import neighbour_weights
-from bikecast.model.demand.network import Members
+from bikecast.model.demand.corrections.fading import faded
+from bikecast.model.demand.inputs.neighbours import neighbour_weights, station_positions
+from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
 
@@ -23,36 +23,32 @@ _WIDTHS = 32, 24
 
 @dataclass(frozen=True)
 class StationFit:
-    network: Members
+    network: Ensemble
     coverage: Tensor
     """hours x flows: the expected share of the stations that were counted."""
     held_out_by: Tensor
     second: Tensor
-    """The last hidden layer of the member that did not learn each hour."""
+    """The last hidden layer, members x hours x neurons."""
     week: Tensor
     levels: Tensor
     """weeks x stations x flows: each station's log size as known by the end of a week, less the last week's."""
 
     def held_out_logits(self, stations: Tensor) -> Tensor:
-        """hours x `stations` x flows."""
-        shape = self.levels.shape[1:]
-        weights, bias = (
-            p.unflatten(-1, shape)[:, :, stations] for p in (self.network.output, self.network.output_bias)
-        )
-        logits = torch.empty(len(self.second), len(stations), shape[1])
-        for member in range(MEMBERS):
-            rows = self.held_out_by == member
-            logits[rows] = torch.tensordot(self.second[rows], weights[member], 1) + bias[member]
-        return logits
+        """Returns these stations' logits from the member that did not learn each hour: hours x stations x flows."""
+        flows = self.levels.size(-1)
+        outputs = (flows * stations[:, None] + torch.arange(flows)).flatten()
+        by_member = self.network.member_outputs(self.second, outputs)
+        return by_member[self.held_out_by, torch.arange(len(self.week))].view(-1, len(stations), flows)
 
 
 def fit_stations(examples: Examples, stations: Sequence[Station], effort: float, progress: Progress) -> StationFit:
+    """Fits the ensemble by the multinomial likelihood of each hour's trips among the stations that were counted."""
     counts, exposure = examples.counts, examples.exposure
     length, size, flows = counts.shape
     week = (torch.arange(length) + -length % WEEK) // WEEK
     levels = _weekly_levels(counts, exposure, week)
-    inputs = examples.calendar.size(1), examples.weather.size(1)
-    network = Members(MEMBERS, *inputs, 0, _WIDTHS, size * flows)
+    inputs = examples.calendar.inputs.size(1), examples.weather.size(1)
+    network = Ensemble(MEMBERS, *inputs, 0, _WIDTHS, size * flows)
     totals = counts.sum((1, 2))
     # Hours are drawn by the root of their trips: a night hour costs as much to work out and says little.
     chance = totals.sqrt()
@@ -68,8 +64,8 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
     def loss() -> Tensor:
         rows = next(draws)
         weather = examples.weather[rows]
-        second = network.hidden(examples.calendar[rows], (weather + 0.3 * torch.randn_like(weather))[None])[1]
-        logits = torch.baddbmm(network.output_bias, second, network.output)
+        second = network.hidden(examples.calendar.inputs[rows], (weather + 0.3 * torch.randn_like(weather))[None])[1]
+        logits = network.member_outputs(second)
         offered, seen = (exposure[rows] * levels[week[rows]].exp()).flatten(1), counts[rows].flatten(1)
         each_flow = torch.eye(flows).repeat(size, 1)
         sums = (logits.clamp(max=20).exp() * offered) @ each_flow
@@ -87,22 +83,23 @@ def fit_stations(examples: Examples, stations: Sequence[Station], effort: float,
         pass
 
     with torch.no_grad():
-        second = network.hidden(examples.calendar, examples.weather[None])[1]
+        second = network.hidden(examples.calendar.inputs, examples.weather[None])[1]
         usual = (second * (totals / totals.sum())[:, None]).sum(1, keepdim=True)
         network.output_bias.add_(levels[-1].flatten())
         _lean_on_neighbours(network, usual, stations, station_trips)
         coverage = torch.cat([
-            (network(part)[0].view(-1, size, flows).softmax(1) * counted).sum(1)
+            (network(part).view(-1, size, flows).softmax(1) * counted).sum(1)
             for part, counted in zip(second.split(1000, 1), exposure.split(1000), strict=True)
         ])  # fmt: skip
     network.requires_grad_(False)
-    return StationFit(
-        network, coverage, held_out_by, second[held_out_by, torch.arange(length)], week, levels - levels[-1]
-    )
+    return StationFit(network, coverage, held_out_by, second, week, levels - levels[-1])
 
 
 def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
-    """Stations rise and fade. Given these sizes, the network need only learn their patterns."""
+    """Returns each station's log size by the end of each week.
+
+    Stations rise and fade. Given these sizes, the network need only learn their patterns.
+    """
     weeks = int(week[-1]) + 1
     seen = torch.zeros(weeks, *counts.shape[1:]).index_add_(0, week, counts)
     due = torch.zeros_like(seen).index_add_(0, week, exposure * counts.sum(1, keepdim=True))
@@ -116,13 +113,16 @@ def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
     return torch.log(overall * lately)
 
 
-def _lean_on_neighbours(network: Members, usual: Tensor, stations: Sequence[Station], trips: Tensor) -> None:
-    """Also centres the weights, so that a neuron moves trips between stations and leaves their sum alone."""
-    size = network.output_bias + usual @ network.output
+def _lean_on_neighbours(network: Ensemble, usual: Tensor, stations: Sequence[Station], trips: Tensor) -> None:
+    """Blends the weights of stations with few trips with their neighbours'.
+
+    It also centres them, so that a neuron moves trips between stations and leaves their sum alone.
+    """
+    size = network.member_outputs(usual)
     weights, size = network.output.unflatten(-1, trips.shape), size.unflatten(-1, trips.shape)
     total = trips.sum(1, keepdim=True)
     own_pattern, own_level = (total / (total + half) for half in (_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS))
-    borrowed = torch.from_numpy(neighbour_weights(stations, stations, own_pattern[:, 0].numpy() ** 4))
+    borrowed = neighbour_weights(station_positions(stations), 0, own_pattern[:, 0] ** 4)
     weights, size = torch.lerp(borrowed @ weights, weights, own_pattern), torch.lerp(borrowed @ size, size, own_level)
     network.output.copy_((weights - (weights * size.softmax(2)).sum(2, keepdim=True)).flatten(2))
     network.output_bias.copy_(size.log_softmax(2).flatten(2) - usual @ network.output)

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from bikecast.model.demand.distribution import negative_log_likelihood
-from bikecast.model.demand.network import Members
+from bikecast.model.demand.inputs.channels import CHANNELS
+from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
 from bikecast.training.report.findings import Losses
 
-# What one unit of each damping input is taken to cost before any data is seen, in log trips.
-_PRIOR_DAMPING = {"heat": 0.3, "cloud": 0.1, "rain": 0.35, "rain_amount": 0.25}
+# An average of a damping channel, such as the rain of the past day, starts at this cost in log trips.
+_AVERAGE_DAMPING = 0.15
 _WIDTHS = 32, 16
 _KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
 _LARGE_MISS = 0.6
@@ -22,27 +23,31 @@ _BATCH = 512
 
 @dataclass(frozen=True)
 class SystemFit:
-    network: Members
+    network: Ensemble
     losses: Losses
     held_out: Tensor
     """hours x flows: the log total from the member that did not learn the hour, without the level."""
-    damped: Tensor
+    damping: Tensor
     level: Tensor
     """For each hour, the slow growth that the network was spared. The last is part of its bias."""
 
 
 def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Progress) -> SystemFit:
-    """`coverage` (hours x flows) is the part of the system that each hour's counts cover."""
+    """Fits the ensemble to the hourly totals, beside a slow level that takes up the system's growth.
+
+    `coverage` (hours x flows) is the part of the system that each hour's counts cover.
+    """
     totals, known = examples.counts.sum(1), coverage > 0
     length, flows = totals.shape
-    inputs, damping = examples.weather.size(1), examples.damping_inputs
-    network = Members(MEMBERS, examples.calendar.size(1), inputs, damping, _WIDTHS, flows)
+    inputs, damping = examples.weather.size(1), examples.weather_encoder.damping_inputs
+    network = Ensemble(MEMBERS, examples.calendar.inputs.size(1), inputs, damping, _WIDTHS, flows)
     usual = float((totals.sum() / coverage.sum()).log())
     with torch.no_grad():
         network.output_bias.fill_(usual)
-        network.second[..., network.width :] *= 0.1
-        for gate, name in enumerate(examples.scaling.names[network.plain :], network.width):
-            network.second_bias[..., gate] = math.log(math.expm1(_PRIOR_DAMPING.get(name, 0.15)))
+        network.second[..., network.plain_neurons :] *= 0.1
+        costs = {channel.name: channel.damping for channel in CHANNELS}
+        for gate, name in enumerate(examples.weather_encoder.names[network.plain_inputs :], network.plain_neurons):
+            network.second_bias[..., gate] = math.log(math.expm1(costs.get(name) or _AVERAGE_DAMPING))
     knots = nn.Parameter(torch.zeros(length // _KNOT_HOURS + 2))
     position = (length - 1 - torch.arange(length)) / _KNOT_HOURS  # the first knot is at the last hour
     below, part = position.long(), position.frac()
@@ -53,12 +58,12 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
         return torch.lerp(knots[below[rows]], knots[below[rows] + 1], part[rows])
 
     def row_losses(rows: Tensor, blur: float = 0.0) -> tuple[Tensor, Tensor]:
-        """members x rows: the loss that even the right mean would leave, and the rest."""
+        """Returns, as members x rows, the loss that even the right mean would leave, and the rest."""
         weather = examples.weather[rows]
-        weather[:, : network.plain] += blur * torch.randn(len(rows), network.plain)
-        second = network.hidden(examples.calendar[rows], weather[None])[1]
-        log_mean = network.each(second) + level(rows)[:, None]
-        size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damped(second).detach())
+        weather[:, : network.plain_inputs] += blur * torch.randn(len(rows), network.plain_inputs)
+        second = network.hidden(examples.calendar.inputs[rows], weather[None])[1]
+        log_mean = network.member_outputs(second) + level(rows)[:, None]
+        size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damping(second).detach())[..., None]
         dispersion = (log_dispersion[0] + log_dispersion[1] * size + log_dispersion[2] * wet).clamp(-6, 1)
         floor = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
         miss = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion) - floor
@@ -92,9 +97,11 @@ def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Pr
 
     with torch.no_grad():
         hours = torch.arange(length)
-        second = network.hidden(examples.calendar, examples.weather[None])[1]
+        second = network.hidden(examples.calendar.inputs, examples.weather[None])[1]
         own = examples.held_out_by, hours
-        held_out, damped = network.each(second)[own], network.damped(second)[own][:, 0]
+        held_out, damping_taken = network.member_outputs(second)[own], network.damping(second)[own]
         network.output_bias.add_(knots[0])
         at_steps, training, unseen = zip(*curve, strict=True)
-        return SystemFit(network, Losses(at_steps, training, unseen, unit="step"), held_out, damped, level(hours))
+        return SystemFit(
+            network, Losses(at_steps, training, unseen, unit="step"), held_out, damping_taken, level(hours)
+        )

@@ -1,88 +1,104 @@
 """Replays the correction of the system's total on held-out hours, and fits how wide its interval must be."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from bikecast.model.demand import drift, spread
+from bikecast.model.demand.corrections.dispersion import DispersionModel
+from bikecast.model.demand.corrections.screening import Screening
+from bikecast.model.demand.corrections.system import SystemCorrection
 from bikecast.model.demand.distribution import pinball, smooth_quantiles
-from bikecast.model.demand.drift import DRIFT_HOURS, Drift
-from bikecast.model.demand.recent import believable
-from bikecast.model.demand.spread import LONGEST_LEAD, Spread
+from bikecast.model.demand.settings import DemandSettings
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.system import SystemFit
 
 # Mostly the day ahead, which is what dispatch plans by.
-LEADS = torch.tensor([1, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 48, 96, 168, LONGEST_LEAD])
+LEADS = torch.tensor([1, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 48, 96, 168, 336])
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-@dataclass(frozen=True)
-class _Forecasts:
-    """Forecasts of held-out hours at each of LEADS, as flat lists."""
+class HeldOutForecasts(NamedTuple):
+    """Forecasts of the first flow in held-out hours, at each of LEADS, as flat lists."""
 
     hour: Tensor
     lead: Tensor
     mean: Tensor
-    unrest: Tensor
+    volatility: Tensor
 
 
-class _Replay:
-    def __init__(self, examples: Examples, fit: SystemFit, coverage: Tensor) -> None:
-        by_weather = drift.weather_features(fit.damped, examples.weather, examples.climate.has_temperature)
-        self.features = torch.cat([torch.from_numpy(drift.calendar_features(examples.hours)), by_weather], -1)
-        self.counts, self.expected, self.level = examples.counts.sum(1), fit.held_out.exp() * coverage, fit.level
-        counted = torch.nonzero(coverage.any(1))[:, 0]
-        self.ends = counted[counted >= min(DRIFT_HOURS - 1, int(counted[-1]))] + 1
+class CorrectionReplay:
+    """The system's counts, beside what the members that did not learn them expected."""
 
-    def forecasts(self, model: Drift, end: int) -> _Forecasts:
-        """One factorisation of a window gives the forecast from every origin within it."""
-        rows = slice(max(end - DRIFT_HOURS, 0), end)
-        # The level is frozen where the window begins, or the correction would never meet a stale one.
-        expected = self.expected[rows] * self.level[rows.start].exp()
-        total, expected = believable(self.counts[rows], expected).sum(1), expected.sum(1)
-        factor, news = model.whiten(self.features[rows], drift.surprise(total, expected), expected)
-        target, origin = (
-            torch.arange(len(news))[:, None].expand(-1, len(LEADS)),
-            torch.arange(len(news))[:, None] - LEADS,
+    def __init__(self, examples: Examples, fit: SystemFit, coverage: Tensor, settings: DemandSettings) -> None:
+        encoder = examples.weather_encoder
+        self.has_temperature = "temperature" in encoder.names
+        self.correction = SystemCorrection(settings.system, settings.prior(self.has_temperature))
+        temperature = encoder.column(examples.weather, "temperature")
+        self.counts, self._features = (
+            examples.counts.sum(1),
+            self.correction.features(examples.calendar, fit.damping, temperature),
         )
-        usable = (origin >= len(news) // 3) & (expected > 0)[:, None]
+        self._expected, self._level = fit.held_out.exp() * coverage, fit.level
+        self._screening, self._window_hours = Screening(settings.screening), settings.system.window_hours
+        counted = torch.nonzero(coverage.any(1))[:, 0]
+        ends = counted[counted >= min(self._window_hours - 1, int(counted[-1]))] + 1
+        self.ends: list[int] = ends.flip(0)[:: self._window_hours // 2].tolist()
+        """The ends of windows that overlap by half, the latest first."""
+
+    def forecasts(self, correction: SystemCorrection, end: int) -> HeldOutForecasts:
+        """Returns the forecasts from every origin in the window up to `end`. One factorisation gives them all."""
+        rows = slice(max(end - self._window_hours, 0), end)
+        # The level is frozen where the window begins, or the correction would never meet a stale one.
+        expected = self._expected[rows] * self._level[rows.start].exp()
+        counts, due = self._screening.cap_outliers(self.counts[rows], expected)[0].sum(1), expected.sum(1)
+        factor, innovations = correction.whiten(self._features[rows], counts, due)
+        target = torch.arange(len(due))[:, None].expand(-1, len(LEADS))
+        origin = target - LEADS
+        usable = (origin >= len(due) // 3) & (due > 0)[:, None]
         target, origin = target[usable], origin[usable]
-        correction = (factor * news).cumsum(1)[target, origin]
-        mean = self.expected[rows][target, 0] * (self.level[rows.start] + correction).exp()
-        return _Forecasts(target + rows.start, target - origin, mean, model.unrest(news, expected)[origin])
+        mean = expected[target, 0] * (factor * innovations).cumsum(1)[target, origin].exp()
+        volatility = correction.volatility(innovations, due)[origin]
+        return HeldOutForecasts(target + rows.start, target - origin, mean, volatility)
 
 
 def fit_system_correction(
-    examples: Examples, fit: SystemFit, coverage: Tensor, effort: float, progress: Progress
-) -> tuple[Drift, Spread]:
-    replay, model = _Replay(examples, fit, coverage), Drift(examples.climate.has_temperature)
-    ends = replay.ends.flip(0)[:: DRIFT_HOURS // 2][: max(int(26 * effort), 2)]
-    windows = [vars(replay.forecasts(model, int(end))).values() for end in ends]
-    forecasts = _Forecasts(*map(torch.cat, zip(*windows, strict=True)))
-    return model, _fit_spread(examples, fit, coverage, forecasts, effort, progress)
+    examples: Examples, fit: SystemFit, coverage: Tensor, settings: DemandSettings, effort: float, progress: Progress
+) -> tuple[SystemCorrection, DispersionModel]:
+    """Returns the system's correction, and the dispersion that its held-out errors call for."""
+    replay = CorrectionReplay(examples, fit, coverage, settings)
+    windows = [replay.forecasts(replay.correction, end) for end in replay.ends[: max(int(26 * effort), 2)]]
+    forecasts = HeldOutForecasts(*map(torch.cat, zip(*windows, strict=True)))
+    dispersion = DispersionModel(settings.dispersion, len(examples.weather_encoder.channels))
+    dispersion.usual_log_total.fill_((replay.counts[:, 0].sum() / coverage[:, 0].sum()).log())
+    if len(hour := forecasts.hour):
+        log_total = (forecasts.mean / coverage[hour, 0].clamp(min=1e-9) + 1e-9).log()
+        calendar = examples.calendar
+        features = dispersion.hour_features(
+            forecasts.lead.float(), forecasts.volatility, calendar.off[hour], calendar.festive[hour]
+        )
+        inputs = features, log_total, fit.damping[hour]
+        _fit_dispersion(dispersion, inputs, forecasts, replay.counts[hour, 0], effort, progress)
+    return replay.correction, dispersion
 
 
-def _fit_spread(
-    examples: Examples, fit: SystemFit, coverage: Tensor, forecasts: _Forecasts, effort: float, progress: Progress
-) -> Spread:
-    model = Spread(len(examples.climate.channels))
-    hour, counts = forecasts.hour, examples.counts[..., 0].sum(1)[forecasts.hour]
-    off, festive = (torch.from_numpy(flags).float()[hour] for flags in (examples.hours.off, examples.hours.festive))
-    features = spread.hour_features(forecasts.lead.float(), forecasts.unrest, off, festive)
-    log_total = (forecasts.mean / coverage[hour, 0].clamp(min=1e-9) + 1e-9).log()
-    model.usual_log_total.fill_((examples.counts[..., 0].sum() / coverage[:, 0].sum()).log())
-    if not len(hour):
-        return model
+def _fit_dispersion(
+    model: DispersionModel,
+    inputs: tuple[Tensor, ...],
+    forecasts: HeldOutForecasts,
+    counts: Tensor,
+    effort: float,
+    progress: Progress,
+) -> None:
+    """Lowers the quantile loss of the forecasts. With few days, the weights stay near where they started."""
     priors = [parameter.detach().clone() for parameter in model.parameters()]
-    days, usual = len(hour.unique()) / 24, counts.mean() + 1e-9
+    days, usual = len(forecasts.hour.unique()) / 24, counts.mean() + 1e-9
 
     def loss() -> Tensor:
-        rows = torch.randint(len(hour), (2048,))
-        unknown = torch.zeros(len(model.unknown_weather), len(rows))
-        dispersion = model(features[rows], log_total[rows], fit.damped[hour[rows]], unknown)
+        rows = torch.randint(len(counts), (2048,))
+        none_unknown = torch.zeros(len(model.unknown_weather), len(rows))
+        dispersion = model(*(values[rows] for values in inputs), none_unknown)
         quantiles = smooth_quantiles(forecasts.mean[rows], dispersion, _LEVELS)
         # Halfway between counting trips and counting hours, so that the night's interval is honest too.
         losses = pinball(counts[rows], quantiles, _LEVELS) / (forecasts.mean[rows] / usual + 0.05).sqrt()
@@ -91,4 +107,3 @@ def _fit_spread(
 
     for _ in descend([{"params": list(model.parameters()), "lr": 0.1}], max(int(200 * effort), 60), loss, progress):
         pass
-    return model

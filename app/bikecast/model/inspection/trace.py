@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,13 @@ from bikecast.data.history import Floats
 from bikecast.data.weather import WeatherRow
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
-from bikecast.model.demand.batch import Batch
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
-from bikecast.model.demand.model import DemandModel, Pass
-from bikecast.model.demand.network import LAYERS
+from bikecast.model.demand.model import DemandModel
+from bikecast.model.demand.network.ensemble import LAYERS, side_by_side
+from bikecast.model.demand.network.expectation import NetworkOutput
 from bikecast.model.demand.request import ForecastRequest
-from bikecast.model.demand.roster import Roster
+from bikecast.model.demand.serving.stations import ForecastStations
 
 _MOST_TRIPS = 1e9
 
@@ -30,9 +31,9 @@ class Trace:
     """
 
     forecast: Forecast
-    batch: Batch
+    stations: ForecastStations
     series: int
-    """0 for the system, else the station's place in the roster plus 1."""
+    """0 for the system, else the station's column plus 1."""
     layers: dict[str, Floats]
     """hours x neurons."""
     weights: Floats
@@ -63,15 +64,15 @@ def trace(
     scales: Mapping[str, Floats] | None = None,
     provided: Sequence[WeatherRow] = (),
 ) -> Trace:
-    """`scales` holds a factor for every neuron of the layers that it names."""
+    """Makes a forecast and keeps its pass. `scales` holds a factor for every neuron of the layers that it names."""
     model = forecaster.model
     with torchscript.running():
-        batch, from_provider = forecaster.batch(request, provided, _by_member(model, scales) if scales else None)
-        forecast, roster = batch.forecasts(request, from_provider)[0], batch.outlook.roster
-        series = 1 + roster.find(request.stations[:1], "stations")[0] if request.stations else 0
-        weights = output_weights(model, roster.mixture(series - 1) if series else None)
-        rates = expected(batch.run, roster)[:, series], batch.rates().mean[0, :, series].numpy()
-        traced = Trace(forecast, batch, series, side_by_side(batch.run.layers), *weights, *rates)
+        result, from_provider = forecaster.run(request, provided, _by_member(model, scales) if scales else None)
+        forecast, stations = result.forecasts(request, from_provider)[0], result.window.stations
+        series = 1 + stations.find(request.stations[:1], "stations")[0] if request.stations else 0
+        weights = output_weights(model, stations.mixture(series - 1) if series else None)
+        rates = expected(result.output, stations)[:, series], result.mean[0, :, series].numpy()
+        traced = Trace(forecast, stations, series, named_layers(result.output), *weights, *rates)
     if scales and not all((rate < _MOST_TRIPS).all() for rate in (*rates, forecast.mean, forecast.system_mean)):
         raise InvalidInputError(
             "these factors drive the forecast beyond any real count; use smaller ones", "scale_neurons"
@@ -79,36 +80,42 @@ def trace(
     return traced
 
 
-def expected(run: Pass, roster: Roster) -> Floats:
-    """hours x series x flows for a batch of one, before the correction from recent counts."""
-    total = run.log_total[0, :, None].exp()
-    return (torch.cat([total, total * roster.shares(run.logits[0])], 1) if roster.stations else total).numpy()
+def ensembles(model: DemandModel) -> list[Any]:
+    """Returns the system's scripted `Ensemble`, and then the stations' if the model has any."""
+    expectation = model.network.expectation
+    return [expectation.system, expectation.stations] if model.stations else [expectation.system]
 
 
-def side_by_side(layers: list[Tensor]) -> dict[str, Floats]:
-    """From `Pass.layers` to rows x neurons: each member of the system's network, then each of the stations'."""
+def expected(output: NetworkOutput, stations: ForecastStations) -> Floats:
+    """Returns hours x series x flows for a batch of one, before the correction from recent counts."""
+    log_total, _, shares, _ = output
+    total = log_total[0, :, None].exp()
+    return (torch.cat([total, total * shares[0]], 1) if stations.ids else total).numpy()
+
+
+def named_layers(output: NetworkOutput) -> dict[str, Floats]:
+    """Returns each hidden layer as rows x neurons: every member of the system's ensemble, then of the stations'."""
+    *_, layers = output
     return {
-        name: torch.cat([layer.transpose(0, 1).flatten(1) for layer in layers[depth :: len(LAYERS)]], 1).numpy()
+        name: torch.cat([side_by_side(layer) for layer in layers[depth :: len(LAYERS)]], 1).numpy()
         for depth, name in enumerate(LAYERS)
     }
 
 
 def output_weights(model: DemandModel, mixture: Tensor | None = None) -> tuple[Floats, Floats]:
-    """The last layer's weights (neurons x flows) and bias, for the system or for a station's `Roster.mixture`."""
-    system, flows = model.network.system, len(model.flows)
-    members = system.output.size(0)
-    damping = -torch.ones(members, system.second.size(2) - system.width, flows)
-    weights, bias = [torch.cat([system.output, damping], 1)], system.output_bias.mean((0, 1))
+    """Returns the last layer's weights (neurons x flows) and bias, for the system or for a station's `mixture`."""
+    weights, bias = model.network.expectation.system.mean_output_layer()
     if model.stations:
         mixture = torch.zeros(len(model.stations)) if mixture is None else mixture
-        weights.append(mixture @ model.network.stations.output.unflatten(-1, (-1, flows)))
-        bias = bias + mixture @ model.network.stations.output_bias.mean((0, 1)).view(-1, flows)
-    return (torch.cat([part.flatten(0, 1) for part in weights]) / members).numpy(), bias.numpy()
+        by_station = model.network.expectation.stations.mean_output_layer()
+        own_weights, own_bias = (mixture @ values.unflatten(-1, (len(mixture), -1)) for values in by_station)
+        weights, bias = torch.cat([weights, own_weights]), bias + own_bias
+    return weights.numpy(), bias.numpy()
 
 
 def _by_member(model: DemandModel, scales: Mapping[str, Floats]) -> list[Tensor]:
-    parts = [model.network.system, *([model.network.stations] if model.stations else [])]
-    by_layer = []
+    """Returns the scales as `Expectation.forward` takes them."""
+    parts, by_layer = ensembles(model), []
     for depth, name in enumerate(LAYERS, 1):
         sizes = [part.second.size(0) * part.second.size(depth) for part in parts]
         by_layer.append(torch.tensor(np.asarray(scales.get(name, np.ones(sum(sizes))), np.float32)).split(sizes))

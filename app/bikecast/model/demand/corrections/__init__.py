@@ -1,0 +1,1 @@
+"""What recent counts change in a forecast. All of it is scripted into `model.pt`."""

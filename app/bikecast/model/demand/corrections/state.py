@@ -1,0 +1,193 @@
+"""The state: what the last weeks of counts say, in a form to which later hours can be added."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bikecast.model.demand.corrections.net_flow import NetFlowCorrection, NetFlowFeatures
+from bikecast.model.demand.corrections.plausibility import HourlyTotals, Plausibility, missing_share
+from bikecast.model.demand.corrections.screening import Screening, Silence, Volumes, both_flows
+from bikecast.model.demand.corrections.station_status import Activity, StationStatus, Status
+from bikecast.model.demand.corrections.stations import StationCorrection, StationFeatures, share_out
+from bikecast.model.demand.corrections.system import SystemCorrection, SystemPosterior
+from bikecast.model.demand.inputs.calendar import Calendar, slots, week_hours
+from bikecast.model.demand.settings import DemandSettings
+
+
+class CountedHours(NamedTuple):
+    """Consecutive hours of counts, beside what the networks expected of them."""
+
+    first_hour: int
+    calendar: Calendar
+    counts: Tensor
+    """hours x stations x flows, like `exposure` and `expected`. All three are 0 where a count is unknown."""
+    exposure: Tensor
+    expected: Tensor
+    expected_total: Tensor
+    damping: Tensor
+    temperature: Tensor
+
+
+class State(NamedTuple):
+    """It never changes once made, so several later states can start from one."""
+
+    end_hour: int
+    last_hour_of_day: int
+    totals: HourlyTotals
+    """Like `system_features` and `doubts`, a row for each hour so far."""
+    system_features: Tensor
+    doubts: dict[str, Tensor]
+    volumes: Volumes
+    silence: Silence
+    activity: Activity
+    station_sums: dict[str, Tensor]
+    net_flow_sums: dict[str, Tensor]
+
+
+class Summary(NamedTuple):
+    """All that a forecast needs of a state."""
+
+    end_hour: int
+    doubts: dict[str, Tensor]
+    """By reason, the numbers of the hours that were left out."""
+    hours_unbelieved: int
+    """How many of the last hours gave no evidence."""
+    status: Status
+    system: SystemPosterior
+    stations: StationFeatures | None
+    net_flow: NetFlowFeatures | None
+
+
+class Corrections(nn.Module):
+    """Screens counts, and keeps the state of the three corrections. A model without stations has only the system's."""
+
+    def __init__(
+        self,
+        settings: DemandSettings,
+        status: StationStatus,
+        system: SystemCorrection,
+        stations: StationCorrection | None,
+        net_flow: NetFlowCorrection | None,
+    ) -> None:
+        super().__init__()
+        self.screening, self.plausibility = Screening(settings.screening), Plausibility(settings.doubts)
+        self.status, self.system, self.stations, self.net_flow = status, system, stations, net_flow
+        self.trained, self.window_hours = status.trained, settings.state.window_hours
+
+    def advance(self, earlier: State | None, hours: CountedHours) -> State:
+        """The state after the hours that follow `earlier`."""
+        length, stations = hours.counts.size(0), hours.counts.size(1)
+        end_hour, earlier_totals = hours.first_hour + length, None if earlier is None else earlier.totals
+        counts, absurd, volumes = self.screening.cap_outliers(
+            hours.counts, hours.expected, None if earlier is None else earlier.volumes
+        )
+        counts, expected = counts.masked_fill_(absurd, 0.0), hours.expected.masked_fill(absurd, 0.0)
+
+        # A station's silence says something only while the system runs.
+        trips, due = both_flows(counts), both_flows(expected)
+        shut = self._shut_hours(earlier_totals, trips, due)[:, None]
+        activity = self.status.no_activity(stations) if earlier is None else earlier.activity
+        activity = self.status.advance(activity, hours.first_hour, (trips > 0) & ~shut, due > 0)
+        due = both_flows(share_out(counts, expected, self.trained)) * ~shut
+        silent, silence = self.screening.silent_hours(trips, due, None if earlier is None else earlier.silence)
+        telling = ~(silent | self.status.still_quiet(activity, end_hour))[..., None]
+        counts, expected = counts.mul_(telling), expected.mul_(telling)
+
+        totals = self._totals(earlier_totals, hours, counts, expected)
+        features = self.system.features(hours.calendar, hours.damping, hours.temperature)
+        doubts = self.plausibility(totals)
+        believed = _believed(doubts)[-length:, None, None]
+        counts, expected = counts.mul_(believed), expected.mul_(believed)
+
+        slot, week_hour = slots(hours.calendar), week_hours(hours.calendar)
+        station_sums: dict[str, Tensor] = {}
+        net_flow_sums: dict[str, Tensor] = {}
+        if earlier is not None:
+            features = torch.cat([earlier.system_features, features])
+            station_sums, net_flow_sums = earlier.station_sums, earlier.net_flow_sums
+        if self.stations is not None:
+            shared_out = share_out(counts, expected, self.trained)
+            station_sums = self.stations.ratios.advance(station_sums, counts, shared_out, slot, week_hour)
+        if self.net_flow is not None:
+            exposure = hours.exposure * (expected > 0)
+            net_flow_sums = self.net_flow.advance(net_flow_sums, counts, exposure, slot, week_hour)
+        return State(
+            end_hour=end_hour,
+            last_hour_of_day=int(hours.calendar.hour[-1]),
+            totals=totals,
+            system_features=features,
+            doubts=doubts,
+            volumes=volumes,
+            silence=silence,
+            activity=activity,
+            station_sums=station_sums,
+            net_flow_sums=net_flow_sums,
+        )
+
+    def summarise(self, state: State, announced_at: Tensor) -> Summary:
+        """What a state means for forecasts. `announced_at` is `AddedStations.announced_at`."""
+        believed = _believed(state.doubts)[:, None]
+        counts, due = state.totals.counts * believed, state.totals.due * believed
+        hours = torch.arange(state.end_hour - due.size(0), state.end_hour)
+        last_believed = int(torch.where(due.sum(1) > 0, hours, hours[0] - 1).max())
+
+        activity, counted = state.activity, hours[state.totals.due.sum(1) > 0]
+        waited = torch.where(announced_at < 0, -1, counted.size(0) - torch.searchsorted(counted, announced_at))
+        closed = (activity.hours_with_trips == 0) & (activity.hours_with_rows >= 0.9 * self.window_hours)
+        stopped = closed | state.silence.is_long | self.status.still_quiet(activity, state.end_hour)
+
+        stations: StationFeatures | None = None
+        net_flow: NetFlowFeatures | None = None
+        if self.stations is not None:
+            stations = self.stations.ratios.summarise(state.station_sums)
+        if self.net_flow is not None:
+            net_flow = self.net_flow.summarise(state.net_flow_sums, state.last_hour_of_day, self.trained)
+        return Summary(
+            end_hour=state.end_hour,
+            doubts={reason: hours[marked] for reason, marked in state.doubts.items()},
+            hours_unbelieved=state.end_hour - 1 - last_believed,
+            status=self.status(activity, stopped, state.end_hour, waited),
+            system=self.system.posterior(state.system_features, counts, due),
+            stations=stations,
+            net_flow=net_flow,
+        )
+
+    def status_without_counts(self, hour: int, announced_at: Tensor) -> Status:
+        """The stations' status from the training data alone."""
+        activity = self.status.no_activity(self.trained + announced_at.size(0))
+        return self.status(activity, self.status.still_quiet(activity, hour), hour, announced_at.clamp(max=0))
+
+    def _shut_hours(self, earlier: HourlyTotals | None, trips: Tensor, due: Tensor) -> Tensor:
+        length, trips, due = trips.size(0), trips[:, : self.trained].sum(1), due[:, : self.trained].sum(1)
+        if earlier is not None:
+            trips, due = torch.cat([earlier.counts.sum(1), trips]), torch.cat([earlier.due.sum(1), due])
+        return self.plausibility.shut_hours(trips, due)[-length:]
+
+    def _totals(
+        self, earlier: HourlyTotals | None, hours: CountedHours, counts: Tensor, expected: Tensor
+    ) -> HourlyTotals:
+        """Added stations are left out: what they are expected to have is a guess, and they may be a feed's slips."""
+        counts, expected = counts[:, : self.trained], expected[:, : self.trained]
+        added = HourlyTotals(
+            counts=counts.sum(1),
+            due=expected.sum(1),
+            expected=hours.expected_total,
+            missing=missing_share(counts, expected),
+            damping=hours.damping,
+            festive=hours.calendar.festive.float(),
+        )
+        if earlier is None:
+            return added
+        return HourlyTotals(
+            counts=torch.cat([earlier.counts, added.counts]),
+            due=torch.cat([earlier.due, added.due]),
+            expected=torch.cat([earlier.expected, added.expected]),
+            missing=torch.cat([earlier.missing, added.missing]),
+            damping=torch.cat([earlier.damping, added.damping]),
+            festive=torch.cat([earlier.festive, added.festive]),
+        )
+
+
+def _believed(doubts: dict[str, Tensor]) -> Tensor:
+    return ~torch.stack(list(doubts.values())).any(0)

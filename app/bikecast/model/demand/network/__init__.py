@@ -1,0 +1,1 @@
+"""The module that `model.pt` holds, and the ensembles inside it."""
