@@ -24,12 +24,12 @@ from bikecast.errors import BikecastError
 from bikecast.live.scores import expected_weather, recording
 from bikecast.live.scores.answer import Scores
 from bikecast.live.scores.archive import KEPT_DAYS
-from bikecast.live.scores.days import Day, has_observed_counts, is_live, last_observed_day
+from bikecast.live.scores.days import Day, has_observed_counts, is_live, last_observed_day, observed_until
 from bikecast.live.scores.scorecard import read_scores, scored_days
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest, WindowRequest
 
-RECORD_SECONDS = 10
+RECORD_SECONDS, RETRY_SECONDS = 10, 120
 PROVIDER_SECONDS = 5
 NOTE_WAIT_SECONDS = 0.5
 _TASKS_REMEMBERED = 1024
@@ -45,13 +45,14 @@ class Scorekeeper:
         self._queue = WorkQueue("day-ahead forecasts", limits.QUEUED_SMALL)
         # What this worker has seen to, so that most requests cost one look-up.
         self._done: LRUCache[Hashable, bool] = LRUCache(_TASKS_REMEMBERED)
+        self._pause = RECORD_SECONDS
 
     async def note_request(self, forecaster: Forecaster, request: WindowRequest) -> None:
         """Takes the weather of an answered request as what was expected for the next day."""
         if not request.weather:
             return
         now = int(time.time() // HOUR_SECONDS)
-        latest = forecaster.observed and forecaster.observed.latest_hour(now + 1)
+        latest = observed_until(forecaster, now + 1)
         task = forecaster.model.name, request.start, request.hours, now, latest
         if task in self._done or expected_weather.is_what_if(request):
             return
@@ -83,6 +84,14 @@ class Scorekeeper:
         except BikecastError as error:
             log.warning("the forecast of %s for %s is not kept yet: %s", name, day.date, error)
 
+    async def record_due_days(self) -> None:
+        """Keeps today's forecasts, and catches up on missed days one at a time, so that requests hardly feel it."""
+        await asyncio.sleep(self._pause)  # first, so that after a start the provider has had time to answer
+        self._pause = RETRY_SECONDS  # stays if the database fails: each try works out a whole forecast
+        forecasters = self._service.registry.forecasters().values()
+        await asyncio.gather(*(self.record(one, recording.days_to_record(one), most=1) for one in forecasters))
+        self._pause = RECORD_SECONDS
+
     async def record(self, forecaster: Forecaster, days: Sequence[Day], most: int | None = None) -> None:
         """Keeps forecasts for the first `most` of these days that lack one. Other work may come between two days."""
         missing = await self._queue.run(partial(recording.unrecorded, self._observations, forecaster, days))
@@ -97,10 +106,7 @@ async def keep_the_providers_weather(service: Service) -> None:
 
 
 async def keep_day_ahead_forecasts(service: Service) -> None:
-    """Keeps today's forecast. It catches up on missed days one at a time, so that requests hardly feel it."""
-    await asyncio.sleep(RECORD_SECONDS)  # first, so that after a start the provider has had time to answer
-    for forecaster in service.registry.forecasters().values():
-        await service.part(Scorekeeper).record(forecaster, recording.days_to_record(forecaster), most=1)
+    await service.part(Scorekeeper).record_due_days()
 
 
 router = model_router(

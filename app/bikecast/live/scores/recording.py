@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -80,7 +79,7 @@ class _ObservedBefore:
     def __init__(self, observed: View, end: int) -> None:
         self._observed, self._end = observed, end
         past = observed.history(end - scoring.WEEKLY_MEAN_HOURS, end)
-        known = set(compress(past.station_ids, ~np.isnan(past.counts).all(axis=(0, 2))))
+        known = {past.station_ids[column] for column in np.flatnonzero(np.isfinite(past.counts).any(axis=(0, 2)))}
         known |= {station_id for station_id, hour in observed.announced_at().items() if hour <= end}
         self._stations = tuple(station for station in observed.stations() if station.station_id in known)
 
