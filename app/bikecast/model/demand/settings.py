@@ -53,16 +53,19 @@ class DoubtSettings(NamedTuple):
     damping_power: float = 1.5
     """Where rain or snow is expected to leave a share x of the riders, `lowest_share` shrinks by x to this power."""
     festive_factor: float = 0.5
-    highest_times: float = 4.0
-    missing_share: float = 0.3
+    unknown_rain_factor: float = 0.7
+    """What `lowest_share` shrinks by on a holiday, and in an hour that may have had rain."""
+    highest_times: float = 2.5
+    """The trips that were due, beside those of an average hour."""
+    missing_share: float = 0.25
     """The share of the trips that may be due at stations that counted none, beyond what chance explains."""
     evidence: float = 6.0
     lasting_hours: int = 56
     """A fall or a rise that goes on for this long is real."""
-    shifted_misfit: float = 0.25
-    """A day is shifted if moving it leaves under this share of its misfit."""
-    shifted_gain: float = 0.04
-    """The least misfit, in nats a trip, that moving it must remove."""
+    usual_misfit: float = 0.025
+    """How far a true day's shape may be from the expected one, in nats a trip, beside chance."""
+    shifted_times: float = 3.0
+    """A day is shifted if moving it leaves the usual misfit, and it had this many times more, and more than usual."""
 
 
 class ResidualPrior(NamedTuple):

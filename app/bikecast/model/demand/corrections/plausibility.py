@@ -27,6 +27,7 @@ class HourlyTotals(NamedTuple):
     """See `missing_share`."""
     damping: Tensor
     festive: Tensor
+    rain_unknown: Tensor
 
 
 def missing_share(counts: Tensor, expected: Tensor) -> Tensor:
@@ -63,21 +64,28 @@ class Plausibility(nn.Module):
         counted, running = due > 0, (due > 0) & ~shut
         level = _recent_level(trips * running, due * running)
 
-        leeway = torch.exp(-settings.damping_power * totals.damping) * settings.festive_factor**totals.festive
+        leeway = settings.festive_factor**totals.festive * settings.unknown_rain_factor**totals.rain_unknown
+        leeway = leeway * torch.exp(-settings.damping_power * totals.damping)
         fewest = settings.lowest_share * leeway * level * due
         # Rain may keep nobody home, and a night's crowd is many times the night's usual trips.
         usual_hour = day_sums(due) / day_sums(counted).clamp(min=1)
         most = level.clamp(min=1) * (settings.highest_times * due * totals.damping.exp() + usual_hour)
-        # A change that lasts is believed. Its run has wider bounds, so that chance does not cut it into short ones.
-        fall = self._lasting(_shortfall(trips, 2 * settings.lowest_share * level * due) * counted, running)
-        rise = self._lasting(-_shortfall(trips, settings.highest_times / 2 * level * due) * counted, running)
-        holes = (totals.missing - settings.missing_share) * trips.clamp(max=200) / 4
+        too_few = self._beyond(trips, fewest, 2 * fewest, counted, 1.0)
+        too_many = self._beyond(trips, most, most / 1.5, counted, -1.0)
+        # A change that lasts is believed. Its run has wide bounds, so that chance does not cut it into short ones.
+        too_few = too_few & ~self._lasting(_shortfall(trips, level * due / 2) * counted, running)
+        too_many = too_many & ~self._lasting(-_shortfall(trips, level * due * 1.5) * counted, running)
+        holes = self._convincing((totals.missing - settings.missing_share) * trips.clamp(max=200) / 4)
 
         shifted = self._shifted(trips * running, due * running, totals.expected) & running
-        too_few = self._convincing(_shortfall(trips, fewest) * counted) & ~fall
-        too_few = (too_few | shut | self._convincing(holes)) & counted & ~shifted
-        too_many = self._convincing(-_shortfall(trips, most) * counted) & ~rise & counted & ~shifted & ~too_few
-        return {"too_few": too_few, "too_many": too_many, "shifted": shifted}
+        too_few = (too_few | shut | holes) & counted & ~shifted
+        return {"too_few": too_few, "too_many": too_many & counted & ~shifted & ~too_few, "shifted": shifted}
+
+    def _beyond(self, trips: Tensor, bound: Tensor, near: Tensor, counted: Tensor, sign: float) -> Tensor:
+        """Marks the runs below a bound (above it, if `sign` is -1), with the hours next to them that come `near`."""
+        beyond = self._convincing(sign * _shortfall(trips, bound) * counted)
+        close = self._convincing(sign * _shortfall(trips, near) * counted)
+        return run_totals(beyond, beyond | close) > 0
 
     def _convincing(self, evidence: Tensor) -> Tensor:
         return convincing_runs(evidence, self.settings.evidence)
@@ -96,9 +104,10 @@ class Plausibility(nn.Module):
         misfit = day_sums(torch.xlogy(trips[:, None], (trips[:, None] + 1e-9) / (moved + 1e-9))) / total
         misfit = misfit - torch.log(total / day_sums(moved).clamp(min=1e-9))
         in_place, best = misfit[:, 12], misfit.amin(1)
-        gain = in_place - best
-        ends = (best < self.settings.shifted_misfit * in_place) & (gain > self.settings.shifted_gain)
-        ends = ends & (gain * total[:, 0] > 5 * self.settings.evidence) & (day_sums(due > 0) >= 16)
+        chance = 12 / total[:, 0]  # half of a chi-square with a degree of freedom for each hour
+        usual = self.settings.usual_misfit + chance
+        ends = (best < usual) & (in_place > self.settings.shifted_times * best) & (in_place > best + usual + chance)
+        ends = ends & (day_sums(due > 0) >= 16)
         return max_pool1d(pad(ends.float(), [0, 23])[None], 24, 1)[0] > 0
 
 

@@ -27,6 +27,7 @@ class CountedHours(NamedTuple):
     expected_total: Tensor
     damping: Tensor
     temperature: Tensor
+    rain_unknown: Tensor
 
 
 class State(NamedTuple):
@@ -176,6 +177,7 @@ class Corrections(nn.Module):
             missing=missing_share(counts, expected),
             damping=hours.damping,
             festive=hours.calendar.festive.float(),
+            rain_unknown=hours.rain_unknown.float(),
         )
         if earlier is None:
             return added
@@ -186,6 +188,7 @@ class Corrections(nn.Module):
             missing=torch.cat([earlier.missing, added.missing]),
             damping=torch.cat([earlier.damping, added.damping]),
             festive=torch.cat([earlier.festive, added.festive]),
+            rain_unknown=torch.cat([earlier.rain_unknown, added.rain_unknown]),
         )
 
 

@@ -114,6 +114,12 @@ class WeatherEncoder(nn.Module):
             return inputs[..., self.names.index(name)]
         return inputs.new_zeros(inputs.shape[:-1])
 
+    def is_unknown(self, unknown: Tensor, channel: str) -> Tensor:
+        """One channel's row of `unknown` (channels x hours). A channel that the model lacks is never known."""
+        if channel in self.channels:
+            return unknown[list(self.channels.keys()).index(channel)]
+        return unknown.new_ones(unknown.size(1))
+
 
 def _kernel(hours: float) -> list[float]:
     """Weights for the hours around one: a mean that fades over `hours` (see `Channel.averages`), or the hour itself."""

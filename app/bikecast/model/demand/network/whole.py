@@ -135,7 +135,8 @@ class DemandNetwork(nn.Module):
             weather = torch.cat([earlier.weather[:-margins], weather])
         hours_so_far = weather.size(0) - margins
         typical = self.weather.typical(first + length - hours_so_far, hours_so_far)
-        inputs = self.weather(weather[None], typical)[0][:, -length:]
+        inputs, unknown = self.weather(weather[None], typical)
+        inputs, unknown = inputs[:, -length:], unknown[0, :, -length:]
         calendar = self.calendar(past.hours)
         log_total, damping, shares, _ = self.expectation(calendar.inputs, inputs, added.borrowed)
         counts, exposure = counts_and_exposure(past.counts, past.shares)
@@ -149,6 +150,7 @@ class DemandNetwork(nn.Module):
             expected_total=total.sum(1),
             damping=damping[0],
             temperature=self.weather.column(inputs[0], "temperature"),
+            rain_unknown=self.weather.is_unknown(unknown, "rain"),
         )
         return Checkpoint(self.corrections.advance(None if earlier is None else earlier.state, counted), weather)
 
