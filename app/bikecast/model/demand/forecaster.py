@@ -44,6 +44,14 @@ class _WindowKey(NamedTuple):
     revision: int
 
 
+class PreparedRequest(NamedTuple):
+    """A request whose window is at hand, so that answering it takes only a pass of the network."""
+
+    request: ForecastRequest
+    window: PreparedWindow
+    row_hours: tuple[int, ...]
+
+
 class Forecaster:
     """Safe to share between threads. Keep one for each loaded version: it remembers what recent counts said."""
 
@@ -61,33 +69,42 @@ class Forecaster:
             result, from_provider = self.run(request, provided)
             return result.forecasts(request, from_provider)[0]
 
-    def forecast_many(self, requests: Sequence[ForecastRequest]) -> list[Forecast | BikecastError]:
+    def prepared(self, request: ForecastRequest) -> PreparedRequest | None:
+        """Returns a request as `forecast_batch` takes it, or None if recent counts would have to be read for it."""
+        key = self._key(request)
+        with self._lock:
+            window = self._windows.get(key)
+        return window and PreparedRequest(request, window, key.row_hours)
+
+    def forecast_batch(self, batch: Sequence[PreparedRequest]) -> list[Forecast | BikecastError]:
         """Answers each request, or gives its error. Those that differ only in their weather share one pass."""
         answers: dict[int, Forecast | BikecastError] = {}
-        alike: dict[tuple[_WindowKey, Hashable], list[int]] = {}
-        for position, request in enumerate(requests):
-            try:
-                options = request.stations, request.quantiles, request.closures
-                alike.setdefault((self._key(request), options), []).append(position)
-            except BikecastError as error:
-                answers[position] = error
+        alike: dict[Hashable, list[int]] = {}
+        for position, (request, window, _) in enumerate(batch):
+            alike.setdefault((window, request.stations, request.quantiles, request.closures), []).append(position)
         with torchscript.running():
-            for (key, _), positions in alike.items():
-                group = [requests[position] for position in positions]
+            for positions in alike.values():
+                request, window, row_hours = batch[positions[0]]
+                weather = _batch_weather(window, row_hours, [batch[position].request for position in positions])
                 try:
-                    result = BatchResult.of(self.model, *self._window_and_weather(key, group))
-                    answers.update(zip(positions, result.forecasts(group[0]), strict=True))
+                    forecasts = BatchResult.of(self.model, window, weather).forecasts(request)
+                    answers.update(zip(positions, forecasts, strict=True))
                 except BikecastError as error:
                     answers.update(dict.fromkeys(positions, error))
-        return [answers[position] for position in range(len(requests))]
+        return [answers[position] for position in range(len(batch))]
+
+    def forecast_many(self, requests: Sequence[ForecastRequest]) -> list[Forecast | BikecastError]:
+        return self.forecast_batch(
+            [PreparedRequest(r, self._window(self._key(r), r), self._key(r).row_hours) for r in requests]
+        )
 
     def run(
         self, request: WindowRequest, provided: Sequence[WeatherRow] = (), scales: list[Tensor] | None = None
     ) -> tuple[BatchResult, NDArray[np.bool_] | None]:
         """Returns the network's pass for a request, and the hours left to `provided`. Needs `torchscript.running()`."""
         key = self._key(request)
-        window, weather = self._window_and_weather(key, [request])
-        from_provider = None
+        window = self._window(key, request)
+        weather, from_provider = _batch_weather(window, key.row_hours, [request]), None
         if provided:
             offered = np.full_like(weather, np.nan)
             place(offered, weather_table(provided)[None], _offsets(self._hours(provided), key.first))
@@ -148,19 +165,12 @@ class Forecaster:
     def _hours_of(self, times: Sequence[datetime]) -> tuple[int, ...]:
         return tuple(self._clock.hour(time, f"weather.{row}.time") for row, time in enumerate(times))
 
-    def _window_and_weather(self, key: _WindowKey, requests: Sequence[WindowRequest]) -> tuple[PreparedWindow, Floats]:
-        """Returns the window that the requests share, and their weather as one batch."""
-        table = weather_table([row for request in requests for row in request.weather])
-        table = table.reshape(len(requests), len(key.row_hours), table.shape[-1])
-
+    def _window(self, key: _WindowKey, request: WindowRequest) -> PreparedWindow:
         def prepare() -> PreparedWindow:
-            given = GivenWeather(np.array(key.row_hours, np.int64), table[0])
+            given = GivenWeather(np.array(key.row_hours, np.int64), weather_table(request.weather))
             return prepare_window(self.model, self._recent, self.forecast_stations(), key.first, key.hours, given)
 
-        window = self._cached(self._windows, key, prepare)
-        weather = window.weather.repeat(len(requests), axis=0)
-        place(weather, table, _offsets(key.row_hours, key.first))
-        return window, weather
+        return self._cached(self._windows, key, prepare)
 
     def _cached(self, cache: "LRUCache[Hashable, Value]", key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
@@ -170,6 +180,16 @@ class Forecaster:
             with self._lock:
                 cache[key] = value
         return value
+
+
+def _batch_weather(window: PreparedWindow, row_hours: tuple[int, ...], requests: Sequence[WindowRequest]) -> Floats:
+    """Returns the window's weather with each request's rows written over it: batch x hours x columns."""
+    table = weather_table([row for request in requests for row in request.weather])
+    weather = window.weather.repeat(len(requests), axis=0)
+    place(
+        weather, table.reshape(len(requests), len(row_hours), table.shape[-1]), _offsets(row_hours, window.first_hour)
+    )
+    return weather
 
 
 def _offsets(row_hours: tuple[int, ...], first: int) -> NDArray[np.int64]:

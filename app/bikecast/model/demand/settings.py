@@ -52,6 +52,7 @@ class DoubtSettings(NamedTuple):
     """Of the trips that were due, in dry weather on an ordinary day."""
     damping_power: float = 1.5
     """Where rain or snow is expected to leave a share x of the riders, `lowest_share` shrinks by x to this power."""
+    least_weather_factor: float = 0.1
     festive_factor: float = 0.5
     unknown_rain_factor: float = 0.7
     """What `lowest_share` shrinks by on a holiday, and in an hour that may have had rain."""

@@ -65,7 +65,7 @@ class Plausibility(nn.Module):
         level = _recent_level(trips * running, due * running)
 
         leeway = settings.festive_factor**totals.festive * settings.unknown_rain_factor**totals.rain_unknown
-        leeway = leeway * torch.exp(-settings.damping_power * totals.damping)
+        leeway = leeway * torch.exp(-settings.damping_power * totals.damping).clamp(min=settings.least_weather_factor)
         fewest = settings.lowest_share * leeway * level * due
         # Rain may keep nobody home, and a night's crowd is many times the night's usual trips.
         usual_hour = day_sums(due) / day_sums(counted).clamp(min=1)

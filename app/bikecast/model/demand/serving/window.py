@@ -21,7 +21,7 @@ from bikecast.model.demand.serving.stations import ForecastStations
 DOUBTS_LISTED_HOURS = 168  # an answer lists those of the last week of counts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PreparedWindow:
     stations: ForecastStations
     first_hour: int
