@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bikecast.data.folder import read_system
 from bikecast.importing import Options, import_files
 
 NEW_YORK = "America/New_York"
@@ -73,8 +74,9 @@ class Importer:
     def __call__(self, *sources, timezone=NEW_YORK, **options):
         """A source is a path, or the content of a file."""
         paths = [s if isinstance(s, Path) else self.write(f"part-{n}.csv", s) for n, s in enumerate(sources)]
+        options.setdefault("replace", not options.get("append"))
         report = import_files(paths, self.folder / "out", Options(timezone, **options))
-        return Imported(self.folder / "out", str(report), timezone)
+        return Imported(self.folder / "out", str(report), read_system(self.folder / "out").timezone)
 
 
 def table(rows, headers=HEADERS, **dialect):

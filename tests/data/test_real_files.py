@@ -9,10 +9,7 @@ import pytest
 
 from bikecast.clock import Clock
 from bikecast.errors import InvalidInputError
-from bikecast.importing import read_data
-from bikecast.importing.station_files import read_station_file
-from bikecast.importing.tables.files import Files
-from bikecast.importing.weather_files import read_weather
+from bikecast.importing import read_data, read_stations, read_weather
 from tests.data.importer import NEW_YORK
 
 # Positions of start, end and the two stations; where times lack seconds, also of the duration, with its unit.
@@ -167,8 +164,7 @@ def test_gbfs_lists(real):
     assert len(paths) >= 6
     for path in paths:
         rows = json.loads(path.read_bytes())["data"]["stations"]
-        with Files() as files:
-            stations = read_station_file(path, files, {})[0]
+        stations = read_stations(path)
         assert {station.station_id: (station.latitude, station.capacity) for station in stations} == {
             str(row["station_id"]): (row["lat"] or None, row.get("capacity")) for row in rows
         }

@@ -184,7 +184,8 @@ def test_a_file_read_in_many_pieces_gives_the_same_counts_and_row_numbers(import
     rows = [*rides("2024-05-01", 20, ("1", 'Alder St, "North"')), trip("never", "")]
     rows = [(r[0], *(f"{t:%d.%m.%Y %H:%M:%S}" if isinstance(t, datetime) else t for t in r[1:3]), *r[3:]) for r in rows]
     whole = importer(table(rows)).counts
-    monkeypatch.setattr(delimited, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 30)
     done = importer(table(rows))
     pd.testing.assert_frame_equal(done.counts, whole)
     assert "row 322," in done.report

@@ -6,7 +6,7 @@ import pytest
 
 from bikecast.clock import Clock
 from bikecast.errors import InvalidInputError
-from bikecast.importing.weather_files import read_weather
+from bikecast.importing import read_weather
 from tests.data.importer import NEW_YORK, rides, table
 
 CLOCK = Clock(NEW_YORK)
@@ -53,7 +53,10 @@ def test_our_own_columns_are_taken_as_they_are(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("time,temperature\n2024-07-01T07:00,88\n", r"row 2, column 'temperature': '88' is outside .*°F"),
+        (
+            "time,temperature\n2024-07-01T07:00,88\n",
+            r"row 2, column 'temperature': '88' is outside .*--unit temperature_c=F",
+        ),
         ("time,temperature_c\n2024-07-01,20\n2024-07-02,21\n2024-07-03,20\n", "one row a day"),
         ("time,pressure\n2024-07-01T07:00,1010\n", "--column temperature_c=HEADER"),
         ('{"daily": {}}', "not an Open-Meteo reply"),

@@ -10,11 +10,29 @@ import typer
 from bikecast.cli.options import DateOrderOption, WeatherZoneOption
 from bikecast.cli.progress import progress_bar
 
+ColumnOption = Annotated[
+    list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Names a column, as in time=Begin. Repeatable.")
+]
+UnitOption = Annotated[
+    list[str] | None, typer.Option(metavar="ROLE=UNIT", help="Such as temperature_c=F or wind_kmh=m/s. Repeatable.")
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of the text files, such as cp1252 or big5. Default: detected.")
+]
+
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER...", help="Trip exports or hourly counts.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The data set folder to write.")],
-    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The system's zone, such as Europe/Oslo.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE_OR_FOLDER...", help="Trip exports or hourly counts.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The system's zone, such as Europe/Oslo. --append needs none.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to the data set in DIR.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Write over the data set in DIR, whatever is lost.")
+    ] = False,
     holidays: Annotated[str | None, typer.Option(metavar="CODE", help="A country or region: NO, US-DC.")] = None,
     weather: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Open-Meteo, Meteostat, or a table. Repeatable.")
@@ -24,9 +42,9 @@ def import_(
         list[Path] | None, typer.Option(metavar="FILE", help="GBFS station_information, or a table. Repeatable.")
     ] = None,
     date_order: DateOrderOption = None,
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Such as start_time=Begin. Repeatable.")
-    ] = None,
+    column: ColumnOption = None,
+    unit: UnitOption = None,
+    encoding: EncodingOption = None,
     input_timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The zone of trips' and counts' times, if they are not local.")
     ] = None,
@@ -43,10 +61,14 @@ def import_(
         stations=stations or (),
         date_order=date_order,
         columns=column or (),
+        units=unit or (),
+        encoding=encoding,
+        append=append,
+        replace=replace,
         input_timezone=input_timezone,
         whole_system=whole_system,
     )
     with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(lambda done: None) as progress:
-        report = import_files(files, out, options, progress)
+        report = import_files(files or (), out, options, progress)
         progress(1)
     typer.echo(f"{report}\nWrote {out}. Next: bikecast train {out} --name NAME")

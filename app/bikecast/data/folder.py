@@ -18,7 +18,7 @@ from bikecast.data.folder_tables import read_counts, read_stations, read_weather
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, Floats
 from bikecast.data.hourly_weather import Weather
 from bikecast.data.system import Station, System
-from bikecast.data.text import decoded
+from bikecast.data.text import decode
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
 from bikecast.files import staged_folder
@@ -26,7 +26,8 @@ from bikecast.files import staged_folder
 FORMAT_VERSION = 1
 SETTINGS_FILE = "system.toml"
 RATES_FILE = "true_rates.parquet"
-_WRITTEN_FILES = {SETTINGS_FILE, RATES_FILE, "counts.parquet", "weather.parquet", "stations.parquet"}
+IMPORTED_FOLDER = "imported"  # what `import --append` needs; no other command reads it
+_WRITTEN_FILES = {SETTINGS_FILE, RATES_FILE, IMPORTED_FOLDER, "counts.parquet", "weather.parquet", "stations.parquet"}
 _ROWS_A_GROUP = 1_000_000
 
 
@@ -50,7 +51,7 @@ def _settings(folder: Path) -> dict[str, Any]:
             f"{folder} is not a data set folder: it has no {SETTINGS_FILE}; `bikecast import` makes one"
         )
     try:
-        return tomllib.loads(str(decoded(path.read_bytes())))
+        return tomllib.loads(decode(path.read_bytes())[0])
     except tomllib.TOMLDecodeError as error:
         raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
 
@@ -94,9 +95,13 @@ def new_folder(path: Path, system: System) -> Iterator[Path]:
     if earlier and system.synthetic and not earlier.synthetic:
         raise InvalidInputError(f"{path} holds real data, which synthetic data must not replace; choose another --out")
     with staged_folder(path, replace=True) as folder:
-        settings = {"format_version": FORMAT_VERSION} | system.model_dump(exclude_defaults=True)
-        (folder / SETTINGS_FILE).write_text(tomli_w.dumps(settings), encoding="utf-8")
+        write_settings(system, folder)
         yield folder
+
+
+def write_settings(system: System, folder: Path) -> None:
+    settings = {"format_version": FORMAT_VERSION} | system.model_dump(exclude_defaults=True)
+    (folder / SETTINGS_FILE).write_text(tomli_w.dumps(settings), encoding="utf-8")
 
 
 def write_data_set(data: DataSet, path: Path, weather: Weather | None = None) -> None:

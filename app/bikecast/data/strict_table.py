@@ -16,7 +16,7 @@ from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
 from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.local_times import localize, running_hours
 from bikecast.data.station_ids import clean_id
-from bikecast.data.text import decoded
+from bikecast.data.text import decode
 from bikecast.errors import InvalidInputError
 
 _OTHER_LAYOUTS = "`bikecast import` makes a data set from other layouts"
@@ -119,7 +119,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
-    content = str(decoded(path.read_bytes()))
+    content = decode(path.read_bytes())[0]
     # No column's name holds a separator, so the header shows which one a spreadsheet has used.
     separator = max(",;\t", key=content.partition("\n")[0].count)
     rows = pd.read_csv(

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bikecast.clock import Clock
-from bikecast.errors import InvalidInputError
+from bikecast.data.days_off import days_off
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
@@ -48,17 +48,7 @@ class System(BaseModel):
         return self
 
     def holiday_dates(self, years: Iterable[int]) -> set[date]:
-        import holidays  # slow to import, and a system may have none
-
-        dates = set(self.extra_holidays)
-        if self.holidays:
-            country, _, region = self.holidays.upper().partition("-")
-            try:
-                dates.update(holidays.country_holidays(country, subdiv=region or None, years=years))
-            except NotImplementedError:
-                message = f"unknown holidays code {self.holidays!r}; use a country or region such as US or US-DC"
-                raise InvalidInputError(message, "holidays") from None
-        return dates
+        return {*self.extra_holidays, *(days_off(self.holidays, years) if self.holidays else ())}
 
 
 def station_index(stations: Iterable[Station]) -> dict[str, int]:

@@ -1,10 +1,13 @@
-"""From bytes to text."""
+"""From bytes to text, as a browser does it."""
 
-from charset_normalizer import CharsetMatch, from_bytes
+import codecs
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+import chardetng_py  # type: ignore[import-untyped]
+import webencodings  # type: ignore[import-untyped]
 
 
-def decoded(raw: bytes) -> CharsetMatch:
-    """In the first of the encodings that fits. Latin-1 fits any bytes."""
-    return min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100), key=lambda it: _ENCODINGS.index(it.encoding))
+def decode(raw: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """Returns the text and Python's name for its encoding, which is detected unless it is given."""
+    name = encoding or chardetng_py.detect(raw, allow_utf8=True)
+    text, used = webencodings.decode(raw, webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name)))
+    return text, used.codec_info.name

@@ -1,8 +1,8 @@
 """Tables with a row for each hour, or for each hour and station."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 
 import numpy as np
@@ -12,22 +12,22 @@ from numpy.typing import NDArray
 
 from bikecast.clock import Clock
 from bikecast.data.arrays import Flags, Integers
-from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, Floats, History, check_size
+from bikecast.data.folder_tables import MAX_COUNT, check_hourly
+from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, Floats, History, check_size
 from bikecast.data.hourly_weather import Weather
 from bikecast.data.station_ids import as_number
-from bikecast.data.system import Station
+from bikecast.data.system import Station, station_index
 from bikecast.errors import InvalidInputError
 from bikecast.importing.report import Report
 from bikecast.importing.tables.cells import identifiers, matches, text
 from bikecast.importing.tables.columns import TIME_ROLES, Choices, Columns
 from bikecast.importing.tables.headers import Meaning
-from bikecast.importing.tables.hourly import HourReader
+from bikecast.importing.tables.hourly import HourReader, RowHours
 from bikecast.importing.tables.table import Rows, Table
 from bikecast.importing.tables.times import DateOrder
-from bikecast.importing.weather_columns import WeatherColumns
+from bikecast.importing.weather.files import WeatherReader
 
 COUNT_ROLES = (*TIME_ROLES, "station_id", *FLOWS, *SHARES, "open")
-MAX_COUNT = 1_000_000
 _ABOUT_COUNTS = ("count", "number", "bike", "trip", "rental", "hour")
 
 
@@ -55,64 +55,52 @@ def count_columns(table: Table, choices: Choices) -> Columns:
 
 @dataclass(frozen=True)
 class _Batch:
-    table: Table
+    table: str
     row_numbers: NDArray[np.int32]
     hours: NDArray[np.int32]
     stations: NDArray[np.int32]
     values: dict[str, Floats]
 
 
-@dataclass
 class CountReader:
-    """`zone` is that of times with no offset."""
+    def __init__(self, clock: Clock, zone: tzinfo, earlier: DataSet | None = None) -> None:
+        """`zone` is that of times with no offset. The `earlier` counts are taken as one more table."""
+        self.clock, self.zone = clock, zone
+        self._dropped, self._rows_read = Counter[str](), 0
+        self._batches: list[_Batch] = []
+        self._codes: dict[str, int] = {}
+        self._id_of_alias: dict[str, str] = {}
+        self._name = "the data set"
+        if earlier:
+            self._add_earlier(earlier)
 
-    clock: Clock
-    zone: tzinfo
-    dropped: Counter[str] = field(default_factory=Counter)
-    weather: list[Weather] = field(default_factory=list)
-    _batches: list[_Batch] = field(default_factory=list)
-    _codes: dict[str, int] = field(default_factory=dict)
-    _spelling: dict[str, str] = field(default_factory=dict)
-    _rows_read: int = 0
-
-    def read(self, columns: Columns, order: DateOrder | None, weather: WeatherColumns) -> None:
+    def read(
+        self, columns: Columns, order: DateOrder | None, weather_reader: WeatherReader, notes: Sequence[str] = ()
+    ) -> Weather:
+        """Reads one table's counts, and returns the weather that stands beside them."""
         table, reader = columns.table, HourReader(columns, self.clock, self.zone, order)
-        measures = [role for role in (*FLOWS, *SHARES) if role in columns]
+        self._name = table.name
+        weather, readings = weather_reader.columns(table, among_counts=True), []
         for rows in table.batches([*columns.values(), *weather.values()]):
-            stations = self._stations(rows, columns.get("station_id"))
-            when = reader.read(rows, [columns[role] for role in measures], stations)
-            used, date_header = when.used, columns.date_header
-            rows.refuse(
-                columns.get("hour", date_header), when.off_the_hour, f"is not on the hour in {self.clock.timezone}"
-            )
-            values = {role: _measure(rows, role, columns[role], used | when.skipped) for role in measures}
-            never = f"never occurs in {self.clock.timezone}: the clocks skip it; see --input-timezone"
-            rows.refuse(date_header, when.skipped & (values["departures"] > 0), never)
-            if "station_id" in columns:
-                rows.refuse(columns["station_id"], used & (stations < 0), "is no station id")
+            when = self._read_rows(rows, columns, reader)
             if weather:
-                self.weather.append(Weather.of(when.hours[used], weather.read(rows, used)[used]))
-            closed = used & _is_closed(rows, columns.get("open"))
-            self.dropped.update({"no time": when.remarks.sum(), "the clocks skip that time": when.skipped.sum()})
-            self.dropped["closed, so its count is unknown"] += int(closed.sum())
-            self._rows_read += int((used | when.remarks | when.skipped).sum())
-            if (kept := used & ~closed).any():
-                numbers = np.flatnonzero(kept) + rows.first_row
-                where = np.array([numbers, when.hours[kept], stations[kept]], np.int32)
-                kept_values = {role: values[role][kept] for role in measures}
-                self._batches.append(_Batch(table, where[0], where[1], where[2], kept_values))
+                readings.append(weather.read(rows, when.used).groupby(when.used_hours).last())
+        notes = list(notes)
+        found = weather_reader.beside_counts(weather, pd.concat(readings), notes) if readings else Weather.joined([])
+        weather_reader.report.add_layout("Columns", table, [columns, weather], notes)
+        return found
 
-    def history(self, name: str, report: Report | None = None) -> History:
-        tables_of = defaultdict[str, set[Table]](set)
+    def history(self, report: Report) -> tuple[History, list[Station]]:
+        """Returns all the counts that were read, and their stations."""
+        name, tables_of = self._name, defaultdict[str, set[str]](set)
         read = list(self._codes)
         for batch in self._batches:
             for code in pd.unique(batch.stations):
                 tables_of[read[code]].add(batch.table)
-        self._spelling = _undamaged(tables_of)
-        if report:
-            report.add_list("Stations", "respelt", (f"{wrong} is {right}" for wrong, right in self._spelling.items()))
-        spelled = [self._spelling.get(found, found) for found in read]
-        ids = sorted(tables_of.keys() - self._spelling.keys())
+        spelling = _undamaged(tables_of)
+        report.add_list("Stations", "respelt", (f"{wrong} is {right}" for wrong, right in spelling.items()))
+        spelled = [spelling.get(found, found) for found in read]
+        ids = sorted(tables_of.keys() - spelling.keys())
         if not ids:
             raise InvalidInputError(f"{name} has no counts")
         if WHOLE_SYSTEM in ids and len(ids) > 1:
@@ -128,26 +116,55 @@ class CountReader:
             batch = self._batches.pop(0)
             cells = (batch.hours - np.int64(first)) * len(ids) + positions[batch.stations]
             self._fill(history, batch, cells, filled_by, tables[batch.table])
-        stated = np.flatnonzero(filled_by.reshape(length, -1).any(axis=1))
-        if len(stated) > 2 and np.diff(stated).min() >= 23:
-            raise InvalidInputError(f"{name} has one row a day; counts must be hourly")
+        check_hourly(np.flatnonzero(filled_by.reshape(length, -1).any(axis=1)), name)
         if np.isnan(history.counts[..., 0]).all():
             raise InvalidInputError(f"{name} has no departures")
-        return history
+        report.add("Rows", f"{self._rows_read:,} read, {self._rows_read - self._dropped.total():,} kept")
+        report.add_counts("Rows", "dropped", self._dropped)
+        aliases = {right: (wrong,) for wrong, right in spelling.items()}
+        return history, [Station(station_id=found, aliases=aliases.get(found, ())) for found in ids if found]
 
-    def stations(self, history: History) -> list[Station]:
-        aliases = {right: (wrong,) for wrong, right in self._spelling.items()}
-        return [Station(station_id=found, aliases=aliases.get(found, ())) for found in history.station_ids if found]
+    def _add_earlier(self, earlier: DataSet) -> None:
+        history = earlier.history
+        self._codes = {station_id: code for code, station_id in enumerate(history.station_ids)}
+        self._id_of_alias = {name: history.station_ids[at] for name, at in station_index(earlier.stations).items()}
+        is_stated = ~(np.isnan(history.counts) & np.isnan(history.shares)).all(axis=2)
+        hours, stations = (positions.astype(np.int32) for positions in np.nonzero(is_stated))
+        values = dict(zip((*FLOWS, *SHARES), (*history.counts[is_stated].T, *history.shares[is_stated].T), strict=True))
+        self._batches.append(_Batch(self._name, hours, hours + history.first_hour, stations, values))
 
-    def describe(self, report: Report) -> None:
-        report.add("Rows", f"{self._rows_read:,} read, {self._rows_read - self.dropped.total():,} kept")
-        report.add_counts("Rows", "dropped", self.dropped)
+    def _read_rows(self, rows: Rows, columns: Columns, reader: HourReader) -> RowHours:
+        measures = [role for role in (*FLOWS, *SHARES) if role in columns]
+        stations = self._stations(rows, columns.get("station_id"))
+        when = reader.read(rows, [columns[role] for role in measures], stations)
+        hour_header, timezone = columns.get("hour", columns.date_header), self.clock.timezone
+        rows.refuse(hour_header, when.off_the_hour, f"is not on the hour in {timezone}")
+        rows.refuse(hour_header, when.ends_at_24, "is not an hour from 0 to 23; a row's time is the start of its hour")
+        values = {role: _measure(rows, role, columns[role], when.used | when.skipped) for role in measures}
+        never = f"never occurs in {timezone}: the clocks skip it; see --input-timezone"
+        rows.refuse(columns.date_header, when.skipped & (values["departures"] > 0), never)
+        if "station_id" in columns:
+            rows.refuse(columns["station_id"], when.used & (stations < 0), "is no station id")
+        closed = when.used & _is_closed(rows, columns.get("open"))
+        self._dropped.update({"no time": when.remarks.sum(), "the clocks skip that time": when.skipped.sum()})
+        self._dropped["closed, so its count is unknown"] += int(closed.sum())
+        self._rows_read += int((when.used | when.remarks | when.skipped).sum())
+        if (kept := when.used & ~closed).any():
+            batch = _Batch(
+                rows.table.name,
+                row_numbers=(np.flatnonzero(kept) + rows.first_row).astype(np.int32),
+                hours=when.hours[kept].astype(np.int32),
+                stations=stations[kept].astype(np.int32),
+                values={role: values[role][kept] for role in measures},
+            )
+            self._batches.append(batch)
+        return when
 
     def _stations(self, rows: Rows, header: str | None) -> Integers:
         if header is None:
             return np.full(len(rows), self._codes.setdefault(WHOLE_SYSTEM, len(self._codes)))
         coded = rows[header].dictionary_encode()
-        ids = identifiers(coded.dictionary).to_pylist()
+        ids = [self._id_of_alias.get(found, found) for found in identifiers(coded.dictionary).to_pylist()]
         codes = [self._codes.setdefault(found, len(self._codes)) if found else -1 for found in ids]
         return np.asarray(np.array([*codes, -1])[np.asarray(coded.indices.fill_null(-1))])
 
@@ -173,14 +190,14 @@ class CountReader:
                         "" if station else ". If a column tells stations apart, name it with --column station_id=HEADER"
                     )
                     raise InvalidInputError(
-                        f"{batch.table.name}, row {batch.row_numbers[row]}: a second, different {role} for {what}{hint}"
+                        f"{batch.table}, row {batch.row_numbers[row]}: a second, different {role} for {what}{hint}"
                     )
             stored[cells[overlap]] = np.fmax(stored[cells[overlap]], values[overlap])
         filled_by[cells[fresh]] = table
-        self.dropped["repeated (where two files differ, the larger count is kept)"] += int((~fresh).sum())
+        self._dropped["repeated (where two files differ, the larger count is kept)"] += int((~fresh).sum())
 
 
-def _undamaged(tables_of: Mapping[str, set[Table]]) -> dict[str, str]:
+def _undamaged(tables_of: Mapping[str, set[str]]) -> dict[str, str]:
     """Ids that a spreadsheet shortened, to their full spelling. A table that has both 094 and 94 means two stations."""
     fuller = {as_number(found): found for found in tables_of if as_number(found) != found}
     return {

@@ -1,210 +1,277 @@
 """An operator's files in, one data set folder out, with a report of what was understood."""
 
-import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import tzinfo
+from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
-from bikecast.clock import Clock
-from bikecast.data.folder import RATES_FILE, SETTINGS_FILE, earlier_system, read_data_set, read_system, write_data_set
+from bikecast.data.folder import (
+    IMPORTED_FOLDER,
+    RATES_FILE,
+    SETTINGS_FILE,
+    earlier_system,
+    new_folder,
+    read_system,
+    write_settings,
+    write_tables,
+)
 from bikecast.data.history import DataSet, History
 from bikecast.data.hourly_weather import Weather
 from bikecast.data.system import Station, System
 from bikecast.errors import InvalidInputError
 from bikecast.importing import uci
 from bikecast.importing.count_tables import CountReader
+from bikecast.importing.earlier import Earlier, ImportRecord, ReadingOptions
+from bikecast.importing.losses import losses
+from bikecast.importing.options import Options, parse_roles, parse_zone
 from bikecast.importing.report import Report, some_of
-from bikecast.importing.sorting import Sorted, choices_for, parse_choices, sort_tables
-from bikecast.importing.station_files import enriched, match_stations, read_station_file, read_station_table
-from bikecast.importing.summary import describe_data_set, describe_layouts, period
-from bikecast.importing.tables.columns import Columns, chosen_header
+from bikecast.importing.sorting import ROLES, SortedTables, sort_tables
+from bikecast.importing.station_files import (
+    enriched,
+    match_stations,
+    metres_apart,
+    read_station_table,
+    station_columns,
+    station_table,
+    with_earlier_facts,
+)
+from bikecast.importing.summary import describe_data_set, period, time_notes
+from bikecast.importing.tables.columns import choices_for, chosen_header
 from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.table import Table
-from bikecast.importing.tables.times import DateOrder, Orders, settle_date_orders
-from bikecast.importing.trips.counting import TripCounter
+from bikecast.importing.tables.times import settle_date_orders
 from bikecast.importing.trips.parsing import Parser
-from bikecast.importing.weather_columns import WeatherColumns
-from bikecast.importing.weather_files import read_weather_table, weather_tables
+from bikecast.importing.trips.steps import count_trips
+from bikecast.importing.units import parse_units
+from bikecast.importing.weather.checks import Place
+from bikecast.importing.weather.files import WeatherReader, weather_tables
 
-
-@dataclass(frozen=True)
-class Options:
-    """Those of `bikecast import`."""
-
-    timezone: str
-    holidays: str | None = None
-    weather: Sequence[Path] = ()
-    weather_timezone: str | None = None
-    stations: Sequence[Path] = ()
-    date_order: DateOrder | None = None
-    columns: Sequence[str] = ()
-    input_timezone: str | None = None
-    whole_system: bool = False
+_ANOTHER_CITY_METRES = 100_000
+_FEWEST_OF_ANOTHER_CITY = 3
 
 
 def import_files(
     paths: Sequence[Path], out: Path, options: Options, progress: Callable[[float], None] = lambda done: None
 ) -> Report:
-    report, choices = Report(), parse_choices(options.columns)
-    system = _system(paths, out, options)
-    clock, zone = system.clock, Clock(options.input_timezone or options.timezone).zone
-    with Files() as files:
-        apart = [
-            out,
-            *options.weather,
-            *options.stations,
-            *(path / name for path in paths for name in (RATES_FILE, SETTINGS_FILE)),
-        ]
-        tables = [table for path in paths for table in files.tables(path, apart)]
-        forecasts = [table for path in options.weather for table in weather_tables(path, files)]
-        lists = [read_station_file(path, files, dict(choices)) for path in options.stations]
-        _check_choices(choices, [*tables, *forecasts, *(table for _, table in lists if table)])
-        found = sort_tables(tables, choices, options.whole_system, report)
-        report.add_list("Skipped", "files that are not tables", files.skipped)
-        sources: list[Columns] = [*found.trips, *found.counts]
-        if not sources:
-            raise InvalidInputError(
-                f"{some_of([str(path) for path in paths])}: found no trips or hourly counts\n{report}".strip()
-            )
-        listed = _listed(found.stations, [station for given, _ in lists for station in given], report)
-        orders = settle_date_orders({columns.table: columns.date_header for columns in sources}, options.date_order)
-        if found.trips:
-            history, seen = _count_trips(found, orders, clock, zone, listed, report, progress)
-            parts: list[Weather] = []
-        else:
-            history, seen, parts = _read_counts(found, orders, clock, zone, choices, report)
-        stations = _with_list(seen, listed, report)
-        system = _placed(system, stations, any(uci.is_uci(columns.table) for columns in sources))
-        usual_order = next(filter(None, orders.values()), None)
-        parts += [
-            read_weather_table(
-                table,
-                clock,
-                options.weather_timezone,
-                choices=choices_for(table, choices),
-                usual_order=usual_order or options.date_order,
-                longitude=system.longitude,
-                report=report,
-            )
-            for table in [*found.weather, *forecasts]
-        ]
-    weather = Weather.joined(parts)
-    if system.latitude is None and weather.position:
-        system = system.model_copy(update=dict(zip(("latitude", "longitude"), weather.position, strict=True)))
-    history.weather[:] = weather.between(history.first_hour, history.end_hour)
-    if options.weather and np.isnan(history.weather).all():
-        periods = (
-            period(clock, int(weather.hours[0]), int(weather.hours[-1]) + 1),
-            period(clock, history.first_hour, history.end_hour),
-        )
-        raise InvalidInputError(f"{options.weather[0]} covers {periods[0]}, but the counts cover {periods[1]}")
-    describe_data_set(history, system, len(stations), report)
-    write_data_set(DataSet(system, stations, history), out, weather)
-    return report
-
-
-def read_data(path: Path) -> DataSet:
-    """Reads what `train` takes: a data set folder, or the UCI `hour.csv`."""
-    if path.is_dir():
-        return read_data_set(path)
-    with Files() as files:
-        table, clock = files.only_table(path), uci.SYSTEM.clock
-        if not uci.is_uci(table):
-            raise InvalidInputError(f"{path} is not a data set folder; `bikecast import` makes one from it")
-        found = sort_tables([table], [], False, Report())
-        if not found.counts:
-            raise InvalidInputError(f"{path} has no hourly counts")
-        orders = settle_date_orders({table: found.counts[0].date_header}, None)
-        history, _, weather = _read_counts(found, orders, clock, clock.zone, [], Report())
-    history.weather[:] = Weather.joined(weather).between(history.first_hour, history.end_hour)
-    return DataSet(uci.SYSTEM, (), history)
-
-
-def _system(paths: Sequence[Path], out: Path, options: Options) -> System:
-    """Holidays that the user added to system.toml outlive a new import, and synthetic trips stay marked."""
+    """Turns files into the data set in `out`, which is written whole or not at all."""
+    if options.append and options.replace:
+        raise InvalidInputError("give either --append or --replace")
     if any(path.resolve().is_relative_to(out.resolve()) for path in (*paths, *options.weather, *options.stations)):
         raise InvalidInputError(f"{out} holds files that are being imported; choose another --out")
+    system_there, stamp = earlier_system(out), _stamp(out)
+    system = _system(paths, out, options, system_there)
+    earlier = Earlier.read(out) if system_there and not options.replace else None
+    job = _Import(system, options, earlier if options.append else None)
+    with Files(job.options.encoding) as files, new_folder(out, system) as folder:
+        (folder / IMPORTED_FOLDER).mkdir()
+        found = job.find_tables(paths, out, files)
+        data, weather = job.read(found, folder / IMPORTED_FOLDER, progress)
+        if earlier and not options.append and (lost := losses(earlier, data, weather)):
+            raise InvalidInputError(
+                f"this import would lose what {out} holds: {'; '.join(lost)}."
+                " Add --append to add to it, or --replace to start again"
+            )
+        describe_data_set(data, job.report)
+        write_settings(data.system, folder)
+        write_tables(data, folder, weather)
+        job.record.save(folder, job.earlier.base if job.earlier else None)
+        if _stamp(out) != stamp:
+            raise InvalidInputError(f"another import has changed {out} meanwhile; run this one again")
+    return job.report
+
+
+class _Import:
+    """One import's way through its tables. `earlier` is the data set that it appends to."""
+
+    def __init__(self, system: System, given: Options, earlier: Earlier | None) -> None:
+        self.system, self.earlier, self.report = system, earlier, Report()
+        self.options = earlier.completed(given) if earlier else given
+        self.record = earlier.record.model_copy() if earlier else ImportRecord()
+        self.record.options = ReadingOptions.model_validate(asdict(self.options))
+        self._given = given
+        self._choices = parse_roles("--column", self.options.columns, ROLES)
+        self._units = parse_units(self.options.units)
+        self._zone = parse_zone(self.options.input_timezone) if self.options.input_timezone else system.clock.zone
+        if earlier and (kept := earlier.record.options.model_dump(exclude_defaults=True)):
+            self.report.add("Earlier", f"options that still hold unless given anew: {kept}")
+
+    def find_tables(self, paths: Sequence[Path], out: Path, files: Files) -> SortedTables:
+        options = self.options
+        ours = [path / name for path in paths for name in (RATES_FILE, SETTINGS_FILE)]
+        ours += [path / IMPORTED_FOLDER for path in paths if (path / SETTINGS_FILE).is_file()]
+        apart = [out, *options.weather, *options.stations, *ours]
+        tables = [table for path in paths for table in files.tables(path, apart)]
+        weather = [table for path in options.weather for table in weather_tables(path, files)]
+        lists = [station_table(path, files) for path in options.stations]
+        _check_choices(parse_roles("--column", self._given.columns, ROLES), [*tables, *weather, *lists])
+        found = sort_tables(tables, self._choices, options.whole_system, self.report)
+        # Those that the user has named come last, and so win.
+        found.weather += weather
+        found.stations += [station_columns(table, choices_for(table, self._choices)) for table in lists]
+        self.report.add_list("Skipped", "files that are not tables", files.skipped)
+        if not (found.trips or found.counts or (self.earlier and (found.weather or found.stations))):
+            names = some_of([str(path) for path in paths]) or "no file was named"
+            raise InvalidInputError(f"{names}: found no trips or hourly counts\n{self.report}".strip())
+        return found
+
+    def read(self, found: SortedTables, kept_in: Path, progress: Callable[[float], None]) -> tuple[DataSet, Weather]:
+        listed = {station.station_id: station for station in self.record.listed}
+        for columns in found.stations:
+            listed |= {station.station_id: station for station in read_station_table(columns)}
+            self.report.add_layout("Stations", columns.table, [columns])
+        self.record.listed = tuple(listed.values())
+        dated = {columns.table: columns.date_header for columns in [*found.trips, *found.counts]}
+        self._orders = settle_date_orders(dated, self.options.date_order, self.record.date_order)
+        self.record.date_order = next(filter(None, self._orders.values()), self.record.date_order)
+        weather_reader = WeatherReader(
+            Place(self.system.clock, self.system.latitude, self.system.longitude),
+            self.options.weather_timezone,
+            usual_order=self.record.date_order or self.options.date_order,
+            choices=self._choices,
+            units=self._units,
+            report=self.report,
+        )
+        parts = [self.earlier.weather] if self.earlier else []
+        if found.trips or self.record.exports:
+            history, seen = self._count_trips(found, kept_in, progress)
+        else:
+            reader = CountReader(self.system.clock, self._zone, self.earlier.data if self.earlier else None)
+            for columns in found.counts:
+                notes = time_notes(columns, self._orders[columns.table], self._zone)
+                parts.append(reader.read(columns, self._orders[columns.table], weather_reader, notes))
+            history, seen = reader.history(self.report)
+        stations = self._described(seen, has_new_list=bool(found.stations))
+        system = self._placed(stations, any(uci.is_uci(columns.table) for columns in found.counts))
+        weather_reader.place = Place(system.clock, system.latitude, system.longitude)
+        from_files = Weather.joined([weather_reader.read(table) for table in found.weather])
+        weather_reader.check_units_fit(parse_units(self._given.units))
+        if self.options.weather:
+            self._check_period(from_files, history)
+        if system.latitude is None and from_files.position:
+            system = system.model_copy(update=dict(zip(("latitude", "longitude"), from_files.position, strict=True)))
+        weather = Weather.joined([*parts, from_files])
+        history.weather[:] = weather.between(history.first_hour, history.end_hour)
+        return DataSet(system, stations, history), weather
+
+    def _count_trips(
+        self, found: SortedTables, kept_in: Path, progress: Callable[[float], None]
+    ) -> tuple[History, list[Station]]:
+        earlier = self.earlier
+        if found.counts:
+            raise InvalidInputError(
+                f"{found.counts[0].table.name} holds hourly counts, and the data set was counted from trips;"
+                " import them apart"
+            )
+        parsers = []
+        for columns in found.trips:
+            if earlier and earlier.data.stations and not columns.has_station("start"):
+                raise InvalidInputError(
+                    f"{columns.table.name} has no stations, and the data set in {earlier.folder} has"
+                )
+            order = self._orders[columns.table]
+            parsers.append(Parser(columns, self._zone, order, self._units.get("duration")))
+            notes = [*time_notes(columns, order, self._zone), *parsers[-1].notes]
+            self.report.add_layout("Columns", columns.table, [columns], notes)
+        if earlier and not earlier.record.exports:
+            self.report.add(
+                "Earlier",
+                "its counts come without their trips: in hours that both have, the larger count is kept. Trips that"
+                " were under way at its end have no arrival, unless its last export is appended again",
+            )
+        history, seen, exports = count_trips(
+            parsers, earlier, self.record.listed, self.system.clock, kept_in, self.report, progress
+        )
+        self.record.exports = tuple(exports)
+        return history, seen
+
+    def _described(self, seen: list[Station], has_new_list: bool) -> tuple[Station, ...]:
+        """Returns the stations with what the lists, and the earlier data set, say of them."""
+        known, listed = self.earlier.data.stations if self.earlier else (), self.record.listed
+        before = match_stations(seen, known)
+        _check_same_city([one for one in seen if one.station_id not in before], known)
+        seen = with_earlier_facts(seen, before)
+        matches = match_stations(seen, listed)
+        if listed:
+            self.report.add("Stations", f"{len(matches):,} matched to the {len(listed):,} in the list")
+            unmatched = (one.station_id for one in seen if one.station_id not in matches)
+            self.report.add_list("Stations", "not in the list", unmatched)
+        if not has_new_list:  # a capacity that was corrected in the data set outlives the list that it came from
+            for station_id in matches.keys() & before.keys():
+                matches[station_id] = matches[station_id].model_copy(update={"capacity": None})
+        return enriched(seen, matches)
+
+    def _placed(self, stations: Sequence[Station], is_uci: bool) -> System:
+        """Returns the system at the middle of its stations, unless it has been given another position."""
+        settings = self.system.model_dump(exclude_defaults=True)
+        if self.earlier:
+            for axis, degrees in _middle(self.earlier.data.stations).items():
+                if settings.get(axis) == degrees:
+                    del settings[axis]
+        known = uci.SYSTEM.model_dump() if is_uci and self.system.timezone == uci.SYSTEM.timezone else {}
+        return System(**known | _middle(stations) | settings)
+
+    def _check_period(self, weather: Weather, history: History) -> None:
+        name, clock = self.options.weather[0], self.system.clock
+        if not len(weather.hours):
+            raise InvalidInputError(f"{name} holds no weather")
+        if np.isnan(weather.between(history.first_hour, history.end_hour)).all():
+            ours = period(clock, history.first_hour, history.end_hour)
+            theirs = period(clock, int(weather.hours[0]), int(weather.hours[-1]) + 1)
+            raise InvalidInputError(f"{name} covers {theirs}, but the counts cover {ours}")
+
+
+def _system(paths: Sequence[Path], out: Path, options: Options, earlier: System | None) -> System:
+    """Returns the new data set's settings. Added holidays outlive a new import, and synthetic trips stay marked."""
+    timezone = options.timezone or (earlier.timezone if earlier and options.append else None)
+    if timezone is None:
+        lack = f"{out} holds no data set to append to. To start one, name" if options.append else "name"
+        raise InvalidInputError(f"{lack} the system's zone with --timezone, as in --timezone Europe/Oslo")
     settings: dict[str, object] = {}
-    if (earlier := earlier_system(out)) and earlier.timezone == options.timezone and not earlier.synthetic:
-        settings = earlier.model_dump(include={"extra_holidays"})
     for folder in dict.fromkeys(path if path.is_dir() else path.parent for path in paths):
         if (folder / SETTINGS_FILE).is_file():
             settings |= read_system(folder).model_dump(exclude_defaults=True)
-    settings |= {"timezone": options.timezone} | ({"holidays": options.holidays} if options.holidays else {})
+    if earlier and options.append:
+        if timezone != earlier.timezone:
+            raise InvalidInputError(
+                f"the data set in {out} is in {earlier.timezone}, not {timezone}; leave out --timezone."
+                " If the files' times are in another zone, name it with --input-timezone"
+            )
+        settings |= earlier.model_dump(exclude_defaults=True)
+    elif earlier and earlier.timezone == timezone and not earlier.synthetic:
+        settings = earlier.model_dump(include={"extra_holidays"}) | settings
+    settings |= {"timezone": timezone} | ({"holidays": options.holidays} if options.holidays else {})
     system = System.model_validate(settings)
     system.holiday_dates([])
     return system
 
 
+def _stamp(folder: Path) -> int | None:
+    """Returns a number that changes when a data set is written."""
+    settings = folder / SETTINGS_FILE
+    return settings.stat().st_mtime_ns if settings.exists() else None
+
+
 def _check_choices(choices: list[tuple[str, str]], tables: list[Table]) -> None:
     for role, header in choices:
-        if tables and not any(chosen_header(table, header) for table in tables):
+        if header and tables and not any(chosen_header(table, header) for table in tables):
             headers = some_of(list(map(repr, tables[0].headers)), 40)
             raise InvalidInputError(
                 f"--column {role}={header}: no file has that column. {tables[0].name} has {headers}"
             )
 
 
-def _count_trips(
-    found: Sorted,
-    orders: Orders,
-    clock: Clock,
-    zone: tzinfo,
-    listed: list[Station],
-    report: Report,
-    progress: Callable[[float], None],
-) -> tuple[History, list[Station]]:
-    parsers = [Parser(columns, zone, orders[columns.table]) for columns in found.trips]
-    describe_layouts(found.trips, orders, report)
-    with tempfile.TemporaryFile() as scratch:
-        counter = TripCounter(parsers, clock, scratch)
-        counter.read(progress)
-        return counter.count(listed, report)
+def _middle(stations: Sequence[Station]) -> dict[str, float]:
+    placed = [station for station in stations if station.latitude is not None and station.longitude is not None]
+    axes = ("latitude", "longitude") if placed else ()
+    return {axis: round(median(getattr(station, axis) for station in placed), 4) for axis in axes}
 
 
-def _read_counts(
-    found: Sorted, orders: Orders, clock: Clock, zone: tzinfo, choices: list[tuple[str, str]], report: Report
-) -> tuple[History, list[Station], list[Weather]]:
-    describe_layouts(found.counts, orders, report)
-    reader, described = CountReader(clock, zone), set[str]()
-    for columns in found.counts:
-        weather = WeatherColumns(columns.table, choices_for(columns.table, choices), among_counts=True)
-        reader.read(columns, orders[columns.table], weather)
-        described.add(weather.describe())
-    for line in sorted(described - {""}):
-        report.add("Weather", line)
-    history = reader.history(found.counts[0].table.name, report)
-    reader.describe(report)
-    return history, reader.stations(history), reader.weather
-
-
-def _listed(found: list[Columns], given: list[Station], report: Report) -> list[Station]:
-    """Lists that lay among the files, and those that the user named, which win."""
-    for columns in found:
-        report.add("Stations", f"{columns.table.name}: {columns.describe()}")
-    stations = [station for columns in found for station in read_station_table(columns)] + given
-    return list({station.station_id: station for station in stations}.values())
-
-
-def _with_list(seen: list[Station], listed: list[Station], report: Report) -> tuple[Station, ...]:
-    matches = match_stations(seen, listed)
-    if listed:
-        report.add("Stations", f"{len(matches):,} matched to the {len(listed):,} in the list")
-        report.add_list(
-            "Stations", "not in the list", (one.station_id for one in seen if one.station_id not in matches)
+def _check_same_city(added: Sequence[Station], known: Sequence[Station]) -> None:
+    middles = [Station.model_validate({"station_id": ""} | _middle(stations)) for stations in (added, known)]
+    if len(added) >= _FEWEST_OF_ANOTHER_CITY and (metres := metres_apart(*middles)) > _ANOTHER_CITY_METRES:
+        raise InvalidInputError(
+            f"the files' new stations lie {metres / 1000:,.0f} km from the data set's, so they are another system's;"
+            " choose another --out"
         )
-    stations = enriched(seen, matches)
-    report.add_list("Stations", "with no position", (one.station_id for one in stations if one.latitude is None))
-    return stations
-
-
-def _placed(system: System, stations: Sequence[Station], is_uci: bool) -> System:
-    known = uci.SYSTEM.model_dump() if is_uci and system.timezone == uci.SYSTEM.timezone else {}
-    for axis in ("latitude", "longitude"):
-        if values := [value for station in stations if (value := getattr(station, axis)) is not None]:
-            known[axis] = round(median(values), 4)
-    return System(**known | system.model_dump(exclude_defaults=True))

@@ -7,42 +7,26 @@ from bikecast.errors import InvalidInputError
 from bikecast.importing.count_tables import COUNT_ROLES, count_columns
 from bikecast.importing.report import Report
 from bikecast.importing.station_files import STATION_ROLES, is_station_list, station_columns
-from bikecast.importing.tables.columns import Choices, Columns, chosen_header, unknown_layout
+from bikecast.importing.tables.columns import Columns, choices_for, unknown_layout
 from bikecast.importing.tables.table import Table
 from bikecast.importing.trips.columns import TRIP_ROLES, TripColumns
-from bikecast.importing.weather_columns import WEATHER_ROLES, WeatherColumns
+from bikecast.importing.weather.columns import WEATHER_ROLES, WeatherColumns
 
 ROLES = tuple(dict.fromkeys((*TRIP_ROLES, *COUNT_ROLES, *WEATHER_ROLES, *STATION_ROLES)))
-_SHORT_ROLES = {"start": "start_time", "end": "end_time", "station": "station_id"}
-_SHORT_ROLES |= {"start_station": "start_station_id", "end_station": "end_station_id"}
 
 
 @dataclass
-class Sorted:
+class SortedTables:
     trips: list[TripColumns] = field(default_factory=list)
     counts: list[Columns] = field(default_factory=list)
     weather: list[Table] = field(default_factory=list)
     stations: list[Columns] = field(default_factory=list)
 
 
-def parse_choices(options: Iterable[str]) -> list[tuple[str, str]]:
-    """A role may come more than once, for files of several layouts."""
-    choices = []
-    for option in options:
-        role, _, header = (part.strip() for part in option.partition("="))
-        role = _SHORT_ROLES.get(role.lower(), role.lower())
-        if role not in ROLES or not header:
-            raise InvalidInputError(f"--column {option!r} is not ROLE=HEADER. Roles: {', '.join(ROLES)}")
-        choices.append((role, header))
-    return choices
-
-
-def choices_for(table: Table, choices: Iterable[tuple[str, str]]) -> Choices:
-    return {role: header for role, header in choices if chosen_header(table, header)}
-
-
-def sort_tables(tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: Report) -> Sorted:
-    found = Sorted()
+def sort_tables(
+    tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: Report
+) -> SortedTables:
+    found = SortedTables()
     for table in tables:
         if table.is_empty:
             report.add("Skipped", f"{table.name} has no rows")

@@ -1,7 +1,6 @@
 """A list of stations, from GBFS or a table, and its match to the stations in the counts."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from bikecast.data import gbfs
+from bikecast.data.folder_tables import STATION_RANGES, split_aliases
 from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 from bikecast.importing.tables.cells import filled, flags, identifiers, text
 from bikecast.importing.tables.columns import Choices, Columns, unknown_layout
-from bikecast.importing.tables.files import Files, read_json
+from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.headers import words
 from bikecast.importing.tables.table import Table
 
 STATION_ROLES = tuple(Station.model_fields)
 NEARBY_METRES = 300  # a station may move round the corner, and a bike's position is rough
 SAME_SPOT_METRES = 30
-_METRES_A_DEGREE = 111_200
+METRES_A_DEGREE = 111_200
 
 
 def metres_apart(one: Station, other: Station) -> float:
@@ -30,7 +29,7 @@ def metres_apart(one: Station, other: Station) -> float:
     if one.latitude is None or one.longitude is None or other.latitude is None or other.longitude is None:
         return math.nan
     east = (one.longitude - other.longitude) * math.cos(math.radians(one.latitude))
-    return _METRES_A_DEGREE * math.hypot(one.latitude - other.latitude, east)
+    return METRES_A_DEGREE * math.hypot(one.latitude - other.latitude, east)
 
 
 def plain_name(station: Station) -> str:
@@ -43,6 +42,7 @@ def station_columns(table: Table, choices: Choices) -> Columns:
     for role in ("latitude", "longitude"):
         columns.find(role, lambda it, role=role: it.has(role) and not it.side)  # type: ignore[misc]
     columns.find("capacity", lambda it: it.has("capacity") and not it.unknown, columns.holds_numbers)
+    columns.find("capacity", lambda it: it.has("capacity") and it.only("capacity"), columns.is_blank)
     columns.find("aliases", lambda it: it.has("aliases"))
     for kind in ("id", "number"):
         columns.find(
@@ -73,21 +73,15 @@ def is_station_list(columns: Columns) -> bool:
 def read_stations(path: Path) -> list[Station]:
     """Reads a list of stations: GBFS's station_information, or a table."""
     with Files() as files:
-        return read_station_file(path, files, {})[0]
+        return read_station_table(station_columns(station_table(path, files), {}))
 
 
-def read_station_file(path: Path, files: Files, choices: Choices) -> tuple[list[Station], Table | None]:
-    path = path / "station_information.json" if path.is_dir() else path
-    if (document := read_json(path)) is None:
-        table = files.only_table(path)
-        return read_station_table(station_columns(table, choices)), table
-    try:
-        stations = gbfs.read_stations(document)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{path} is {error}") from None
-    if not any(station.name or station.latitude is not None for station in stations):
-        raise InvalidInputError(f"{path} names and places no station; --stations takes GBFS's station_information")
-    return stations, None
+def station_table(path: Path, files: Files) -> Table:
+    """Returns the table of a file, or of a saved GBFS feed, that the user has named as a list of stations."""
+    tables = files.tables(path := path / "station_information.json" if path.is_dir() else path)
+    if all(table.is_empty for table in tables):
+        raise InvalidInputError(f"{path} names and places no station; give a table or GBFS's station_information")
+    return files.main_table(path, tables)
 
 
 def read_station_table(columns: Columns) -> list[Station]:
@@ -105,15 +99,14 @@ def read_station_table(columns: Columns) -> list[Station]:
     found = {"station_id": identifiers(rows[key]).to_pylist()}
     if "name" in columns:
         found["name"] = text(rows[columns["name"]]).to_pylist()
-    for role, low, high in (("latitude", -90, 90), ("longitude", -180, 180), ("capacity", 0, 10**6)):
+    for role, (low, high) in STATION_RANGES.items():
         if header := columns.get(role):
             values = rows.numbers(header, used)
             rows.refuse(header, used & ((values < low) | (values > high)), f"is not a {role} from {low} to {high}")
             rows.refuse(header, used & (values % 1 > 0) & (role == "capacity"), "is not a whole number")
             found[role] = [None if np.isnan(value) else value for value in values.tolist()]
     if "aliases" in columns:
-        listed = (re.split(r"[|;,]|'\s+'", cell or "") for cell in text(rows[columns["aliases"]]).to_pylist())
-        found["aliases"] = [[alias for part in parts if (alias := part.strip("[]()'\" "))] for parts in listed]
+        found["aliases"] = [split_aliases(cell or "") for cell in text(rows[columns["aliases"]]).to_pylist()]
     stations: dict[str, Station] = {}
     for row in np.flatnonzero(used).tolist():
         fields = {role: values[row] for role, values in found.items()}
@@ -170,6 +163,16 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
                 matches[station_id] = others[0]
                 taken.add(others[0].station_id)
     return matches
+
+
+def with_earlier_facts(seen: Sequence[Station], before: dict[str, Station]) -> list[Station]:
+    """Returns the stations with the aliases that they had before, and with any fact that is missing now."""
+    stations = []
+    for station in seen:
+        old = before.get(station.station_id, station)
+        facts = old.model_dump() | station.model_dump(exclude_none=True)
+        stations.append(Station(**facts | {"aliases": tuple(dict.fromkeys((*station.aliases, *old.aliases)))}))
+    return stations
 
 
 def enriched(seen: Sequence[Station], matches: dict[str, Station]) -> tuple[Station, ...]:

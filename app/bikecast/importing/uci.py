@@ -1,8 +1,19 @@
-"""The UCI Bike Sharing file, `hour.csv`, whose headers do not say that its weather is scaled."""
+"""The UCI Bike Sharing file, `hour.csv`, which `train` takes in place of a data set folder."""
 
+from pathlib import Path
+
+from bikecast.data.folder import read_data_set
+from bikecast.data.history import DataSet
 from bikecast.data.system import System
-from bikecast.importing.tables.headers import words
+from bikecast.errors import InvalidInputError
+from bikecast.importing.count_tables import CountReader, count_columns
+from bikecast.importing.report import Report
+from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.table import Table
+from bikecast.importing.tables.times import settle_date_orders
+from bikecast.importing.weather.checks import Place
+from bikecast.importing.weather.files import WeatherReader
+from bikecast.importing.weather.publishers import UCI, publisher_of
 
 SYSTEM = System(
     timezone="America/New_York",
@@ -11,10 +22,26 @@ SYSTEM = System(
     longitude=-77.04,
     credit="UCI Bike Sharing data set (Fanaee-T and Gama, 2013), from Capital Bikeshare's trips",
 )
-COLUMNS = {"temperature_c": "temp", "humidity_pct": "hum", "wind_kmh": "windspeed", "condition": "weathersit"}
-# Scale and shift. The file's Readme says temp * 41, by which January 2011 would average 8.1 degrees; it was 0.9.
-UNITS = {"temperature_c": (47.0, -8.0), "humidity_pct": (100.0, 0.0), "wind_kmh": (67.0, 0.0)}
 
 
 def is_uci(table: Table) -> bool:
-    return {"dteday", "cnt", *COLUMNS.values()} <= {"".join(words(header)) for header in table.headers}
+    return publisher_of(table) is UCI
+
+
+def read_data(path: Path) -> DataSet:
+    """Reads what `train` takes: a data set folder, or the UCI `hour.csv`."""
+    if path.is_dir():
+        return read_data_set(path)
+    with Files() as files:
+        table, clock = files.only_table(path), SYSTEM.clock
+        if not is_uci(table):
+            raise InvalidInputError(f"{path} is not a data set folder; `bikecast import` makes one from it")
+        columns = count_columns(table, {})
+        if not columns.has_hourly_time or "departures" not in columns:
+            raise InvalidInputError(f"{path} needs dates in 'dteday' and numbers in 'cnt'")
+        order = settle_date_orders({table: columns.date_header}, None)[table]
+        reader = CountReader(clock, clock.zone)
+        weather = reader.read(columns, order, WeatherReader(Place(clock)))
+    history, _ = reader.history(Report())
+    history.weather[:] = weather.between(history.first_hour, history.end_hour)
+    return DataSet(SYSTEM, (), history)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bikecast.data.arrays import Flags, Reals
 from bikecast.data.station_ids import ID_REPAIRS
-from bikecast.data.text import decoded
+from bikecast.data.text import decode
 
 Cells = Any  # an Arrow array: bytes from a text file or a workbook, any type from Parquet
 
@@ -29,7 +29,8 @@ def text(cells: Cells) -> Cells:
         strings = cells.cast(pa.string())
     except pa.ArrowInvalid:  # a long file whose first accent comes after the part that named its encoding
         coded = cells.dictionary_encode()
-        strings = pa.array([str(decoded(raw)) for raw in coded.dictionary.to_pylist()]).take(coded.indices)
+        distinct = decode(b"\0".join(coded.dictionary.to_pylist()))[0].split("\0")
+        strings = pa.array(distinct).take(coded.indices)
     strings = pc.utf8_trim(pc.replace_substring(strings, "\xa0", " "), " \t\r\n\u200b\ufeff")
     return pc.if_else(pc.is_in(strings, pa.array(BLANKS)), None, strings)
 

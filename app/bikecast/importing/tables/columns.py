@@ -28,6 +28,11 @@ def chosen_header(table: Table, choice: str) -> str | None:
     return choice if choice in table.headers else next(alike, None)
 
 
+def choices_for(table: Table, choices: Iterable[tuple[str, str]]) -> Choices:
+    """Returns the choices that apply to a table. A role may come once for each layout; no header turns it off."""
+    return {role: header for role, header in choices if not header or chosen_header(table, header)}
+
+
 class Columns(dict[str, str]):
     """Role to header. No header plays two roles, unless the user says so."""
 
@@ -35,11 +40,12 @@ class Columns(dict[str, str]):
         chosen = {role: chosen_header(table, choices[role]) for role in roles if role in choices}
         super().__init__({role: header for role, header in chosen.items() if header})
         self.table, self._roles = table, tuple(roles)
+        self._turned_off = {role for role, header in choices.items() if not header}
         self._wall = cache(lambda header: wall_seconds(table.sample[header].drop_null()[:100]))
 
     def find(self, role: str, fits: Callable[[Meaning], object], holds: Callable[[str], object] = bool) -> None:
         """Gives an open role to the fitting header that has the fewest other words."""
-        if role not in self:
+        if role not in self and role not in self._turned_off:
             free = [header for header in self.table.headers if header not in self.values()]
             fitting = [header for header in free if fits(meaning(header)) and holds(header)]
             if fitting:
@@ -76,6 +82,9 @@ class Columns(dict[str, str]):
     def holds(self, header: str, pattern: str) -> bool:
         return _mostly(matches(self.table.sample[header].drop_null(), pattern))
 
+    def is_blank(self, header: str) -> bool:
+        return bool(self.table.sample[header].null_count == len(self.table.sample[header]))
+
     def holds_numbers(self, header: str) -> bool:
         return _mostly(~np.isnan(numbers(self.table.sample[header].drop_null())))
 
@@ -104,8 +113,12 @@ class Columns(dict[str, str]):
         header = self.get("start_hour") or self.get("hour") or self.date_header
         return _mostly((self.seconds_shown(header) + 5) % 900 > 10)
 
+    def says_utc(self, role: str) -> bool:
+        return role in self and meaning(self[role]).has("utc")
+
     def zone(self, role: str, otherwise: tzinfo) -> tzinfo:
-        return UTC if role in self and meaning(self[role]).has("utc") else otherwise
+        """Returns the zone of a column's times that have no offset."""
+        return UTC if self.says_utc(role) else otherwise
 
     def describe(self) -> str:
         return ", ".join(f"{role}={self[role]!r}" for role in self._roles if role in self)

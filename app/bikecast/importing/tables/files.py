@@ -3,44 +3,50 @@
 import csv
 import gzip
 import io
-import json
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from bikecast.data.text import decoded
 from bikecast.errors import InvalidInputError, TooLargeError
 from bikecast.files import writing
 from bikecast.importing.tables.cells import text
-from bikecast.importing.tables.delimited import Opener, delimited_table
-from bikecast.importing.tables.table import SAMPLE_ROWS, Piece, Table
+from bikecast.importing.tables.delimited import Opener, delimited_table, read_head
+from bikecast.importing.tables.json_rows import is_json, json_rows
+from bikecast.importing.tables.table import BATCH_ROWS, SAMPLE_ROWS, Table
 
 MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_EXPANSION = 200  # trip files unpack to 5 to 15 times their size
-MAX_IN_MEMORY_BYTES = 2**30  # a workbook or a JSON document
+MAX_WORKBOOK_BYTES = 2**30
 MAX_NESTING = 3
 _ALWAYS_ALLOWED_BYTES = 64 * 2**20
-_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".zip", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".geojson")
+_SUFFIXES = (*_TEXT_SUFFIXES, ".gz", ".zip", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, CalamineError, pa.ArrowException)
-_ROWS_A_PIECE = 500_000
 
 
 class Files(ExitStack):
     """Its tables can be read until it is closed. Temporary files have no name, so a killed process leaves none."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: str | None = None) -> None:
+        """`encoding` is that of every text file. Without it, each file's is detected."""
         super().__init__()
+        try:
+            b"-".decode(encoding or "utf-8", "ignore")
+        except LookupError:
+            raise InvalidInputError(f"--encoding {encoding!r} is unknown; use a name such as cp1252 or big5") from None
+        self.encoding = encoding
         self.skipped: list[str] = []
 
     def tables(self, path: Path, besides: Sequence[Path] = ()) -> list[Table]:
@@ -56,7 +62,11 @@ class Files(ExitStack):
         return tables
 
     def only_table(self, path: Path) -> Table:
-        tables = self.tables(path)
+        return self.main_table(path, self.tables(path))
+
+    @staticmethod
+    def main_table(path: Path, tables: list[Table]) -> Table:
+        """Returns a file's only table, or the fullest sheet of a workbook."""
         if not tables or not tables[0].headers:
             raise InvalidInputError(f"{path} holds no table")
         if len(tables) > 1 and not all(table.incidental for table in tables):
@@ -82,7 +92,7 @@ class Files(ExitStack):
             yield from self._unpack(name, partial(_gunzip, name, opener, size), size, depth + 1, found)
             return
         if magic not in (b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"):
-            yield delimited_table(name, opener, incidental=found and name.lower().endswith(".txt"))
+            yield self._text_table(name, opener, found)
             return
         if depth:  # these formats are read by seeking, which is slow within an archive
             with opener() as stream, self._scratch() as (copy, opener):
@@ -94,7 +104,7 @@ class Files(ExitStack):
         members = _members(opener) if is_zip else []
         unpacked = sum(member.file_size for member in members)
         if not is_zip or {"xl/workbook.xml", "content.xml"} & {member.filename for member in members}:
-            _check_unpacked(name, unpacked, size, MAX_IN_MEMORY_BYTES)
+            _check_unpacked(name, unpacked, size, MAX_WORKBOOK_BYTES)
             yield from self._sheets(name, opener)
             return
         _check_unpacked(name, unpacked, size, MAX_UNPACKED_BYTES)
@@ -110,12 +120,28 @@ class Files(ExitStack):
         with opener() as stream, CalamineWorkbook.from_filelike(stream) as book:
             several = len(book.sheet_names) > 1
             for sheet in book.sheet_names:
-                with self._scratch() as (copy, saved):
-                    lines = io.TextIOWrapper(copy, "utf-8", newline="")
-                    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-                    csv.writer(lines, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
-                    lines.detach()
-                yield delimited_table(f"{name} [{sheet}]" if several else name, saved, incidental=several)
+                rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+                saved = self._saved_as_csv(map(_cell, row) for row in rows)
+                table = delimited_table(f"{name} [{sheet}]" if several else name, saved, "utf-8")
+                yield replace(table, incidental=several, encoding=None)
+
+    def _text_table(self, name: str, opener: Opener, found: bool) -> Table:
+        """Reads CSV, or JSON by way of CSV. `found` says that the user named only its folder or archive."""
+        head, encoding = read_head(name, opener, self.encoding)
+        if not is_json(head):
+            return replace(
+                delimited_table(name, opener, self.encoding), incidental=found and name.lower().endswith(".txt")
+            )
+        with opener() as stream, io.TextIOWrapper(stream, encoding, "replace") as lines:
+            saved = self._saved_as_csv(json_rows(name, lines))
+        return replace(delimited_table(name, saved, "utf-8"), incidental=found, encoding=encoding)
+
+    def _saved_as_csv(self, rows: Iterable[Iterable[object]]) -> Opener:
+        with self._scratch() as (copy, saved):
+            lines = io.TextIOWrapper(copy, "utf-8", "replace", newline="")
+            csv.writer(lines, quoting=csv.QUOTE_ALL).writerows(rows)
+            lines.detach()
+        return saved
 
     @contextmanager
     def _scratch(self) -> Iterator[tuple[IO[bytes], Opener]]:
@@ -129,20 +155,6 @@ class Files(ExitStack):
             file = self.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
             with open(file.fileno(), "wb", closefd=False) as copy:
                 yield copy, reopen
-
-
-def read_json(path: Path) -> Any:
-    """The document in a file, or None if the file is not meant to be JSON."""
-    if path.is_dir():
-        return None
-    with _open(path) as stream:
-        if not stream.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"[")):
-            return None
-    _check_unpacked(str(path), _size(path), _size(path), MAX_IN_MEMORY_BYTES)
-    try:
-        return json.loads(str(decoded(path.read_bytes())))
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not valid JSON: {error}") from None
 
 
 def _size(path: Path) -> int:
@@ -217,10 +229,10 @@ def _cell(value: object) -> object:
 
 
 def _parquet_table(name: str, opener: Opener) -> Table:
-    def pieces(wanted: Sequence[str], rows: int = _ROWS_A_PIECE) -> Iterator[Piece]:
+    def read(wanted: list[str]) -> Iterator[pa.RecordBatch]:
         with opener() as stream:
-            for batch in pq.ParquetFile(stream, pre_buffer=False).iter_batches(rows, columns=wanted, use_threads=False):
-                yield partial(dict, {header: batch[header] for header in wanted})
+            file = pq.ParquetFile(stream, pre_buffer=False)
+            yield from file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False)
 
     with opener() as stream:
         file = pq.ParquetFile(stream, pre_buffer=False)
@@ -229,7 +241,7 @@ def _parquet_table(name: str, opener: Opener) -> Table:
             file.iter_batches(SAMPLE_ROWS, columns=readable, use_threads=False), file.schema_arrow.empty_table()
         )
         sample = {header: text(pa.chunked_array(first[header]).combine_chunks()) for header in readable}
-    return Table(name, sample, pieces)
+    return Table(name, sample, read)
 
 
 def _is_flat(kind: pa.DataType) -> bool:

@@ -23,11 +23,22 @@ class RowHours:
     hours: Integers
     """The nearest hour; it means nothing in a row that is not `used`."""
     used: Flags
-    off_the_hour: Flags
+    lag: Integers
+    """The seconds from the start of that hour to the row's time."""
+    ends_at_24: Flags
+    """Rows for 24:00, which show that a table names its hours by their ends."""
     skipped: Flags
     """Rows for a local time that the clocks skip."""
     remarks: Flags
     """Rows such as `Total`."""
+
+    @property
+    def used_hours(self) -> Integers:
+        return self.hours[self.used]
+
+    @property
+    def off_the_hour(self) -> Flags:
+        return (self.used | self.skipped) & (np.abs(self.lag) > _ROUNDING_SECONDS)
 
 
 @dataclass
@@ -60,7 +71,9 @@ class HourReader:
             self._seen_once ^= {key}
         hours, starts = running_hours(seconds + HOUR_SECONDS // 2 - 1, self.clock)
         skipped = times.repeat_after < 0
-        return RowHours(hours, read & ~skipped, read & (np.abs(seconds - starts) > _ROUNDING_SECONDS), skipped, remarks)
+        shown = (dates if clocks is None else clocks).dictionary_encode()
+        at_24 = flags(pc.match_substring_regex(text(shown.dictionary), r"(^|[T ])24(:00)*$").take(shown.indices))
+        return RowHours(hours, read & ~skipped, seconds - starts, read & at_24, skipped, remarks)
 
     def _remarks(self, rows: Rows, values: Iterable[str], unread: Flags) -> Flags:
         header = self.columns.date_header

@@ -1,4 +1,4 @@
-"""A table that is read piece by piece, so that its length does not matter."""
+"""A table that is read in batches, so that its length does not matter."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +11,8 @@ from bikecast.errors import InvalidInputError, TooLargeError
 from bikecast.importing.tables.cells import Cells, filled, numbers, text
 
 SAMPLE_ROWS = 500
+BATCH_ROWS = 100_000
 MAX_WHOLE_ROWS = 5_000_000
-
-Piece = Callable[[], dict[str, Cells]]
-"""Parses some rows when it is called, in any thread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +20,8 @@ class Table:
     name: str
     sample: dict[str, Cells]
     """The first rows as text, by header."""
-    pieces: Callable[[Sequence[str]], Iterator[Piece]]
+    read: Callable[[list[str]], Iterator[pa.RecordBatch]]
+    """Yields the columns that have these headers."""
     first_row: int = 1
     """The number of the first row of data, as an editor shows it."""
     has_header: bool = True
@@ -30,6 +29,10 @@ class Table:
     """The rows above the header."""
     incidental: bool = False
     """It may be something else that came along, such as a sheet of notes."""
+    encoding: str | None = None
+    """None if the file is not text."""
+    source_text: Callable[[], str] | None = None
+    """Returns all of a CSV file, for the few that hold several tables."""
 
     @property
     def headers(self) -> list[str]:
@@ -40,11 +43,10 @@ class Table:
         return all(cells.null_count == len(cells) for cells in self.sample.values())
 
     def batches(self, headers: Sequence[str]) -> Iterator["Rows"]:
-        first_row = self.first_row
-        for piece in self.pieces(list(dict.fromkeys(headers))):
-            rows = Rows(self, piece(), first_row)
-            first_row += len(rows)
-            yield rows
+        first_row, wanted = self.first_row, list(dict.fromkeys(headers))
+        for batch in self.read(wanted):
+            yield Rows(self, {header: batch[header] for header in wanted}, first_row)
+            first_row += len(batch)
 
     def whole(self, headers: Sequence[str]) -> "Rows":
         batches: list[Rows] = []

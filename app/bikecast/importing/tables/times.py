@@ -27,7 +27,7 @@ _MOMENT = (
     r"(?i)^(?P<date>\d+[-/.] ?\w+[-/.] ?\d+|.*?\d{4}|.*?)\.?"
     r"(?:(?:[\sT,_]+|\sat\s)(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?|h)?"
     r"[\s\pZ]*(?:(?P<half>[ap])\.?\s?m\.?)?\s*\(?(?P<zone>z|utc|gmt|[a-z]{1,3}[sde]t)?\)?"
-    r"\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
+    r"\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?(?: ?[\[(]?[a-z][\w/ ]*[\])]?)?)?)?$"
 )
 YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
 _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
@@ -161,7 +161,8 @@ def _spelled_out(strings: Cells, order: DateOrder | None) -> tuple[Reals, Reals]
     days = _spread(np.array([_day(spelled, order) for spelled in dates.dictionary.to_pylist()]), dates)
     hour, minute, second = number("hour"), number("minute"), number("second")
     hour = np.where(matches(part("half"), ".") & (hour <= 12), hour % 12 + 12 * matches(part("half"), "[pP]"), hour)
-    is_valid = (hour < 24) & (minute < 60) & (second <= 60)
+    is_midnight = (hour == 24) & (minute == 0) & (second == 0)
+    is_valid = ((hour < 24) & (minute < 60) & (second <= 60)) | is_midnight
     wall = np.where(is_valid, days * DAY_SECONDS + hour * HOUR_SECONDS + minute * 60 + second, np.nan)
     offset = np.where(matches(part("sign"), "-"), -60, 60) * (number("zone_hour") * 60 + number("zone_minute"))
     offset[~(matches(part("sign"), ".") | matches(part("zone"), "(?i)^(z|utc|gmt)$"))] = np.nan

@@ -1,1 +1,1 @@
-"""From trip exports to hourly counts. Memory follows the stations and the hours, not the number of trips."""
+"""From trip files to hourly counts: columns, parsing, collecting, grouping, served, counting; `steps` joins them."""

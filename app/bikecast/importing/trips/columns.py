@@ -1,19 +1,39 @@
 """The columns of a trip file. No other column is ever read, so riders' details go nowhere."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
-from bikecast.data.arrays import Reals
-from bikecast.importing.tables.cells import Cells, matches, numbers, text
+from bikecast.data.trips import FALSE_START_SECONDS
+from bikecast.importing.tables.cells import matches, numbers, text
 from bikecast.importing.tables.columns import Choices, Columns
 from bikecast.importing.tables.headers import Meaning, meaning
 from bikecast.importing.tables.table import Table
-from bikecast.importing.tables.times import time_of_day
+from bikecast.importing.units import UNITS, Unit
 
 SIDES = ("start", "end")
 _PARTS = ("time", "station_id", "station_name", "latitude", "longitude", "hour")
 TRIP_ROLES = (*(f"{side}_{part}" for side in SIDES for part in _PARTS), "duration", "trip_id", "bike_id")
-_UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hour": 3600}
+_UNIT_MEANINGS = {"ms": "milliseconds", "s": "seconds", "min": "minutes", "h": "hour"}
 _USUAL_TRIP_SECONDS = 800
+_FEWEST_TIMES_FOR_FIVE_MINUTES = 20
+
+
+@dataclass(frozen=True)
+class Export:
+    """What a trip file can tell of its trips."""
+
+    time_step: int
+    """The seconds to which its times are rounded."""
+    key: Literal["trip_id", "bike_id"] | None
+    has_arrivals: bool
+    has_station_ids: bool
+
+    @property
+    def is_coarse(self) -> bool:
+        """Says whether one bike can make two trips that show the same times."""
+        return self.time_step > FALSE_START_SECONDS
 
 
 class TripColumns(Columns):
@@ -56,21 +76,23 @@ class TripColumns(Columns):
 
     @property
     def time_step(self) -> int:
-        """Seconds: 1, 60, or 900 for times that were rounded further, as some operators do for privacy."""
+        """Seconds: 1, 60, or more for times that were rounded further, as some operators do for privacy."""
         headers = [self.get(f"{side}_hour", self[f"{side}_time"]) for side in SIDES if f"{side}_time" in self]
         shown = np.nan_to_num(np.concatenate([self.seconds_shown(header) for header in headers]))
-        return next(step for step in (900, 60, 1) if not (shown % step).any())
+        steps = (900, 300, 60, 1) if len(shown) >= _FEWEST_TIMES_FOR_FIVE_MINUTES else (900, 60, 1)
+        return next(step for step in steps if not (shown % step).any())
 
-    def durations(self, cells: Cells) -> Reals:
-        """In seconds. A header without a unit gets the one that makes the usual trip a bike ride."""
+    def duration_unit(self, given: Unit | None) -> tuple[Unit, str]:
+        """Returns the unit of a duration that is a number, and how it is known."""
         header = self["duration"]
-        if self.holds(header, ":"):
-            return time_of_day(cells)
-        stated = [seconds for unit, seconds in _UNIT_SECONDS.items() if meaning(header).has(unit)]
+        stated = [unit for unit in UNITS["duration"] if meaning(header).has(_UNIT_MEANINGS[unit.name])]
+        if given and not stated:
+            return given, "from --unit"
         sample = numbers(self.table.sample[header])
         usual = np.median(sample[sample > 0]) if (sample > 0).any() else 1
-        unit = min(stated or (0.001, 1, 60), key=lambda seconds: abs(np.log(usual * seconds / _USUAL_TRIP_SECONDS)))
-        return numbers(cells, whole=unit <= 1 and self.holds(header, r"^\d+$")) * unit
+        units = stated or [unit for unit in UNITS["duration"] if unit.name != "h"]
+        likeliest = min(units, key=lambda unit: abs(np.log(usual * unit.scale / _USUAL_TRIP_SECONDS)))
+        return likeliest, "from its header" if stated else "from its values"
 
     def _find_side(self, side: str) -> None:
         def is_time(it: Meaning) -> bool:

@@ -1,178 +1,133 @@
-"""Reads every trip file, then counts departures and arrivals by hour and station."""
+"""Counts the distinct trips by hour and station, on top of any counts whose trips are no longer known."""
 
-import os
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
+from bikecast.clock import Clock
 from bikecast.data.arrays import Flags, Integers
 from bikecast.data.history import FLOWS, WHOLE_SYSTEM, Floats, History, check_size
 from bikecast.data.local_times import running_hours
 from bikecast.data.system import Station
-from bikecast.data.trips import trip_faults
+from bikecast.data.trips import add_trips, trip_faults
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
 from bikecast.importing.report import Report
-from bikecast.importing.trips.coverage import blank_while_closed, covered_hours
-from bikecast.importing.trips.parsing import Parsed, Parser
-from bikecast.importing.trips.repeats import Repeats
-from bikecast.importing.trips.sightings import Sightings
-from bikecast.importing.trips.spill import TRIP, Spill, Trips
-from bikecast.importing.trips.stations import LEFT_OUT, Roster, identify
+from bikecast.importing.trips.collecting import Tally
+from bikecast.importing.trips.columns import Export
+from bikecast.importing.trips.coverage import blank_while_closed, covered_span
+from bikecast.importing.trips.served import LEFT_OUT, ServedStations
+from bikecast.importing.trips.spill import Trips
 
-_THREADS = min(os.cpu_count() or 1, 4)
-_MOST_UNREAD_SHARE = 0.1
-_UNREAD = f"is not a date and time in the years {FIRST_YEAR} to {LAST_YEAR}"
+_DEPARTURES, _ARRIVALS = range(len(FLOWS))
 
 
 class TripCounter:
-    def __init__(self, parsers: Sequence[Parser], clock: Clock, scratch: IO[bytes]) -> None:
-        self._parsers, self._clock = parsers, clock
-        self._spill, self._sightings = Spill(scratch), Sightings()
-        self._hourly = Counter[int]()
-        self._repeats = Repeats([parser.time_step for parser in parsers])
-        self._without_arrivals: list[tuple[int, int]] = []
-        self._read = 0
-        self._dropped, self._uncounted = Counter[str](), Counter[str]()
+    def __init__(
+        self, served: ServedStations, tally: Tally, exports: Sequence[Export], clock: Clock, base: History | None
+    ) -> None:
+        """`base` holds earlier counts, with a column for each of the served stations."""
+        self.dropped, self.uncounted = Counter[str](), Counter[str]()
+        self._served, self._tally, self._clock, self._base = served, tally, clock, base
+        self._has_arrivals = np.array([export.has_arrivals for export in exports])
+        self._first, self._covered = covered_span(tally.by_hour, clock)
+        if base is not None:
+            self._widen_to(base)
+        check_size(len(self._covered), len(served.stations))
+        self._counts = np.zeros((len(self._covered), len(served.stations), len(FLOWS)), np.float32)
+        # Trips that start in an hour that the base has counted may be the very trips that it counted.
+        self._recounts = np.zeros(self._counts.shape, np.float32)
 
-    def read(self, progress: Callable[[float], None]) -> None:
-        rows, trips, unread = (Counter[int]() for _ in range(3))
-        examples: dict[int, str] = {}
-        for number, piece in self._parsed_pieces():
-            columns = self._parsers[number].columns
-            if piece.unread and number not in examples:
-                row, value = next(iter(piece.unread.items()))
-                where = f"{columns.table.name}, row {columns.table.first_row + rows[number] + row}"
-                examples[number] = f"{where}, column {columns['start_time']!r}: {value[:60]!r}"
-            rows[number] += piece.rows
-            trips[number] += len(piece.start) + len(piece.unread)
-            unread[number] += len(piece.unread)
-            if len(piece.start):
-                self._store(piece, number)
-            progress(number / len(self._parsers))
-        for number, example in examples.items():
-            if unread[number] > max(_MOST_UNREAD_SHARE * trips[number], 2) or not self._hourly:
-                raise InvalidInputError(f"{example} {_UNREAD}; nor are {unread[number] - 1:,} more of its rows")
-        self._read = trips.total()
-        if examples:
-            self._dropped[f"no readable start time, as in {next(iter(examples.values()))}"] = unread.total()
+    def add(self, batches: Iterable[Trips]) -> None:
+        for trips in batches:
+            start, end = trips["start"].astype(np.float64), np.where(trips["end"] > 0, trips["end"], np.nan)
+            origin, destination = self._served.positions[trips["origin"]], self._served.positions[trips["destination"]]
+            kept = np.ones(len(trips), bool)
+            for reason, faulty in trip_faults(start, end, origin, destination, trips["is_brief"]).items():
+                self.dropped[reason] += int(faulty.sum())
+                kept &= ~faulty
+            stray = {"a stray date": ~self._is_in(self._covered, trips["start"])}
+            departs = self._sift(kept, "departures", origin, stray)
+            is_outside = ~self._is_in(self._covered, np.maximum(trips["end"], trips["start"]))
+            late = {"no end time": np.isnan(end), "after the period or in a gap": is_outside}
+            arrives = self._sift(kept & self._has_arrivals[trips["export"]], "arrivals", destination, late)
+            parts = [(self._counts, kept)]
+            if self._base is not None:
+                is_recount = self._is_in(self._in_base, trips["start"])
+                parts = [(self._counts, ~is_recount), (self._recounts, is_recount)]
+            for counts, rows in parts:
+                origins, destinations = np.where(rows & departs, origin, -1), np.where(rows & arrives, destination, -1)
+                add_trips(counts[..., _DEPARTURES], self._first, start, origins, self._clock)
+                add_trips(counts[..., _ARRIVALS], self._first, end, destinations, self._clock)
 
-    def count(self, listed: Sequence[Station], report: Report) -> tuple[History, list[Station]]:
-        if sightings := self._sightings.all():
-            roster = identify(sightings, listed, report)
-        else:
-            roster = Roster([Station(station_id=WHOLE_SYSTEM)], np.zeros(1, np.int64))
-            report.add("Stations", "none found, so the counts are the whole system's; see --column start_station_id")
-        first, covered = self._coverage()
-        check_size(len(covered), len(roster.stations))
-        counts = np.zeros((len(covered), len(roster.stations), len(FLOWS)), np.float32)
-        has_arrivals = np.array([parser.columns.has_arrivals for parser in self._parsers])
-        arrivals_known = covered & has_arrivals.any()
-        for begin, last in self._without_arrivals:
-            arrivals_known[max(begin - first, 0) : max(last + 1 - first, 0)] = False
-        for trips in self._spill.days():
-            stations = roster.positions[trips["origin"]], roster.positions[trips["destination"]]
-            hours = [
-                running_hours(np.maximum(trips[end], trips["start"]).astype(np.int64), self._clock)[0] - first
-                for end in ("start", "end")
-            ]
-            kept = self._keep(trips, stations)
-            inside = [covered.take(at, mode="clip") & (at >= 0) & (at < len(covered)) for at in hours]
-            ends = has_arrivals[trips["table"]]
-            departs = self._sift(kept, "departures", self._faults(stations[0]) | {"a stray date": ~inside[0]})
-            faults = {"no end time": trips["end"] == 0, "after the period or in a gap": ~inside[1]}
-            arrives = self._sift(kept & ends, "arrivals", self._faults(stations[1]) | faults)
-            for flow, counted in enumerate((departs, arrives)):
-                cells = (hours[flow][counted] * counts.shape[1] + stations[flow][counted]) * len(FLOWS) + flow
-                np.add.at(counts.reshape(-1), cells, np.float32(1))
-        self._describe(report)
-        return self._history(first, counts, covered, arrivals_known, roster.stations, report)
-
-    def _parsed_pieces(self) -> Iterator[tuple[int, Parsed]]:
-        """In order, with only a few in memory."""
-        waiting = deque[tuple[int, Future[Parsed]]]()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for number, parser in enumerate(self._parsers):
-                for piece in parser.columns.table.pieces(parser.headers):
-                    waiting.append((number, pool.submit(parser.parse, piece)))
-                    if len(waiting) > _THREADS:
-                        done, future = waiting.popleft()
-                        yield done, future.result()
-            yield from ((done, future.result()) for done, future in waiting)
-
-    def _store(self, piece: Parsed, number: int) -> None:
-        trips = np.zeros(len(piece.start), TRIP)
-        trips["start"], trips["end"] = piece.start, np.nan_to_num(piece.end)
-        trips["identity"], trips["is_brief"], trips["table"] = piece.identity, piece.is_brief, number
-        name = self._parsers[number].columns.table.name
-        for flow, field in enumerate(("origin", "destination")):
-            trips[field] = self._sightings.add(piece.stops[flow], flow, piece.start, number, name)
-        self._spill.add(trips)
-        hours = running_hours(piece.start.astype(np.int64), self._clock)[0]
-        if not self._parsers[number].columns.has_arrivals:
-            self._without_arrivals.append((int(hours.min()), int(hours.max())))
-        hourly = np.bincount(hours - hours.min())
-        busy = np.flatnonzero(hourly)
-        self._hourly.update(dict(zip((busy + hours.min()).tolist(), hourly[busy].tolist(), strict=True)))
-
-    def _coverage(self) -> tuple[int, Flags]:
-        """The first hour, and from there on the hours that the exports cover."""
-        first = min(self._hourly)
-        trips = np.bincount(np.array(list(self._hourly)) - first, list(self._hourly.values())).astype(np.int64)
-        covered = covered_hours(trips, self._clock.wall_hours(first, len(trips)))
-        begin, last = np.flatnonzero(covered)[[0, -1]].tolist()
-        return first + begin, covered[begin : last + 1]
-
-    def _keep(self, trips: Trips, stations: tuple[Integers, Integers]) -> Flags:
-        origin, destination = stations
-        end = np.where(trips["end"] > 0, trips["end"], np.nan)
-        faults = {"repeated": self._repeats.among(trips, stations)}
-        faults |= trip_faults(trips["start"], end, origin, destination, trips["is_brief"])
-        kept = np.ones(len(trips), bool)
-        for reason, faulty in faults.items():
-            self._dropped[reason] += int((kept & faulty).sum())
-            kept &= ~faulty
-        return kept
-
-    @staticmethod
-    def _faults(stations: Integers) -> dict[str, Flags]:
-        return {reason: stations == code for code, reason in LEFT_OUT.items()}
-
-    def _sift(self, kept: Flags, flow: str, faults: dict[str, Flags]) -> Flags:
-        for reason, faulty in faults.items():
-            self._uncounted[f"not counted as {flow}: {reason}"] += int((kept & faulty).sum())
-            kept = kept & ~faulty
-        return kept
-
-    def _describe(self, report: Report) -> None:
-        report.add("Trips", f"{self._read:,} read, {self._read - self._dropped.total():,} kept")
-        report.add_counts("Trips", "dropped", self._dropped)
-        for what, count in self._uncounted.items():
-            if count:
-                report.add("Trips", f"{count:,} {what}")
-
-    def _history(
-        self, first: int, counts: Floats, covered: Flags, arrivals_known: Flags, stations: list[Station], report: Report
-    ) -> tuple[History, list[Station]]:
-        if not counts[..., 0].any():
-            name = self._parsers[0].columns.table.name
+    def history(self, name: str, report: Report) -> tuple[History, list[Station]]:
+        """Returns the counts, unknown where no export covers an hour or a station was not there."""
+        counts, stations = self._counts, self._served.stations
+        if self._base is not None:
+            counts += self._recounts
+            counts[self._base_rows] += np.fmax(self._base.counts - self._recounts[self._base_rows], 0)
+        if not counts[..., _DEPARTURES].any():
             raise InvalidInputError(f"{name} has no trip that can be counted:\n{report}")
         is_used = counts.reshape(len(counts), -1).any(axis=0).reshape(-1, len(FLOWS)).any(axis=1)
-        if not is_used.all():
-            counts = counts.compress(is_used, axis=1)
-            stations = [stations[position] for position in np.flatnonzero(is_used)]
         ids = tuple(station.station_id for station in stations)
         if ids != (WHOLE_SYSTEM,):
             changes = ("opened during the period", "closed before its end", "were away for a week or more")
-            for change, changed in zip(changes, blank_while_closed(counts, covered), strict=True):
+            for change, changed in zip(changes, blank_while_closed(counts, self._covered), strict=True):
                 report.add_list("Stations", change, (ids[position] for position in changed))
-        counts[~covered] = np.nan
-        counts[~arrivals_known, :, 1] = np.nan
+        counts[~self._covered] = np.nan
+        counts[~self._arrivals_known(), :, _ARRIVALS] = np.nan
         shares = np.broadcast_to(np.float32(np.nan), counts.shape)
+        if self._base is not None:
+            shares = self._keep_base(self._base, counts)
+            is_used |= ~np.isnan(self._base.counts).all(axis=(0, 2))
+        if not is_used.all():
+            counts = counts.compress(is_used, axis=1)
+            shares = shares[:, : is_used.sum()] if self._base is None else shares.compress(is_used, axis=1)
+            stations = [stations[position] for position in np.flatnonzero(is_used)]
         weather = np.full((len(counts), len(WEATHER_COLUMNS)), np.nan, np.float32)
-        history = History(first, ids, counts, shares, weather, np.zeros(len(counts), np.float32))
+        ids = tuple(station.station_id for station in stations)
+        history = History(self._first, ids, counts, shares, weather, np.zeros(len(counts), np.float32))
         return history, [station for station in stations if station.station_id]
+
+    def _widen_to(self, base: History) -> None:
+        """Judges the covered hours again, from the trips and the base together."""
+        by_trips = np.flatnonzero(self._covered) + self._first
+        base_hours = np.arange(base.first_hour, base.end_hour)
+        totals = np.nansum(base.counts[..., _DEPARTURES], axis=1).astype(np.int64)
+        both = self._tally.by_hour | Counter(dict(zip(base_hours.tolist(), totals.tolist(), strict=True)))
+        first, covered = covered_span(both, self._clock)
+        hours = np.arange(min(first, base.first_hour), max(first + len(covered), base.end_hour))
+        self._first = int(hours[0])
+        self._base_rows = slice(base.first_hour - self._first, base.end_hour - self._first)
+        self._in_base = np.isin(hours, base_hours[~np.isnan(base.counts[..., _DEPARTURES]).all(axis=1)])
+        self._by_trips = np.isin(hours, by_trips)
+        self._covered = np.isin(hours, np.flatnonzero(covered) + first) | self._in_base
+
+    def _keep_base(self, base: History, counts: Floats) -> Floats:
+        """Lets the base's counts stand, and what it left unknown stay so unless trips cover it. Returns the shares."""
+        own = counts[self._base_rows]
+        np.copyto(own, base.counts, where=np.isnan(own))
+        own[np.isnan(base.counts) & (own == 0) & ~self._by_trips[self._base_rows, None, None]] = np.nan
+        shares = np.full(counts.shape, np.nan, np.float32)
+        shares[self._base_rows] = base.shares
+        return shares
+
+    def _arrivals_known(self) -> Flags:
+        known: Flags = self._covered & self._has_arrivals.any()
+        for export, (first, last) in self._tally.spans.items():
+            if not self._has_arrivals[export]:
+                known[max(first - self._first, 0) : max(last + 1 - self._first, 0)] = False
+        return known
+
+    def _is_in(self, hours: Flags, seconds: Integers) -> Flags:
+        """Says which moments lie in the marked hours."""
+        rows = running_hours(seconds.astype(np.int64), self._clock)[0] - self._first
+        return np.asarray(hours.take(rows, mode="clip") & (rows >= 0) & (rows < len(hours)))
+
+    def _sift(self, kept: Flags, flow: str, stations: Integers, faults: dict[str, Flags]) -> Flags:
+        """Returns the kept trips that count at one end, and notes why the others do not."""
+        for reason, faulty in ({reason: stations == code for code, reason in LEFT_OUT.items()} | faults).items():
+            self.uncounted[f"not counted as {flow}: {reason}"] += int(np.count_nonzero(kept & faulty))
+            kept = kept & ~faulty
+        return kept

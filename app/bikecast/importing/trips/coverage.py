@@ -1,8 +1,11 @@
 """When no trips means zero, and when it means unknown: a missing month, or a station that was not there."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
+from bikecast.clock import Clock
 from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.history import Floats
 
@@ -17,7 +20,16 @@ def runs(mask: Flags) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def covered_hours(trips: Integers, wall: Integers) -> Flags:
+def covered_span(departures: Mapping[int, int], clock: Clock) -> tuple[int, Flags]:
+    """Returns the first hour that the exports cover, and from there on which hours they cover."""
+    first = min(departures)
+    trips = np.bincount(np.array(list(departures)) - first, list(departures.values())).astype(np.int64)
+    covered = _covered_hours(trips, clock.wall_hours(first, len(trips)))
+    begin, last = np.flatnonzero(covered)[[0, -1]].tolist()
+    return first + begin, covered[begin : last + 1]
+
+
+def _covered_hours(trips: Integers, wall: Integers) -> Flags:
     """The hours that the exports cover, from each hour's trips and the time on the wall clock."""
     day = wall // 24 - wall.min() // 24
     daily = np.bincount(day, trips).astype(float)

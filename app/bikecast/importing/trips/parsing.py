@@ -1,9 +1,10 @@
-"""One piece of a trip file as arrays of numbers. Pieces are parsed in several threads at once."""
+"""One batch of a trip file as arrays of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -12,14 +13,14 @@ from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.local_times import DAY_SECONDS, Times
 from bikecast.data.trips import FALSE_START_SECONDS, end_seconds
 from bikecast.importing.tables.cells import Cells, filled, flags, identifiers, numbers, text
-from bikecast.importing.tables.table import Piece
-from bikecast.importing.tables.times import DateOrder, read_times
-from bikecast.importing.trips.columns import SIDES, TripColumns
+from bikecast.importing.tables.table import Rows
+from bikecast.importing.tables.times import DateOrder, read_times, time_of_day
+from bikecast.importing.trips.columns import Export, TripColumns
+from bikecast.importing.units import Unit
 
 Hashes = NDArray[np.uint64]
 
 _POSITIONS_A_LABEL = 3  # a row's position may be the bike's and not the dock's, so one is too few
-_LONGEST_ID_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -38,77 +39,101 @@ class Stops:
 
 @dataclass(frozen=True)
 class Parsed:
-    rows: int
-    unread: dict[int, str]
-    """The start of each row that is not blank, yet has no readable start."""
+    """The rows that have a readable start."""
+
     start: Reals
     end: Reals
     """NaN where it is unknown."""
     is_brief: Flags
-    identity: Hashes
-    """Equal for rows that are known to be one trip; 0 for a row with no id."""
-    stops: list[Stops]
+    fingerprint: NDArray[np.int32]
+    origins: Stops
+    destinations: Stops
+    unread: int
+    """How many other rows are not blank."""
+    first_unread: str
 
 
 class Parser:
-    def __init__(self, columns: TripColumns, zone: tzinfo, order: DateOrder | None) -> None:
+    def __init__(self, columns: TripColumns, zone: tzinfo, order: DateOrder | None, duration_unit: Unit | None) -> None:
         self.columns, self.zone, self.order = columns, zone, order
-        self.time_step = columns.time_step
-        if "end_time" in columns and self.time_step == 1:
+        self.export = Export(columns.time_step, None, columns.has_arrivals, "start_station_id" in columns)
+        self.notes: list[str] = []
+        if "end_time" in columns and self.export.time_step == 1:
             columns.pop("duration", None)
-        if "trip_id" in columns:
+        # With coarse times, only its duration tells a bike's second trip from a repeat of its first.
+        if "trip_id" in columns or (self.export.is_coarse and "duration" not in columns):
             columns.pop("bike_id", None)
+        if "trip_id" in columns or "bike_id" in columns:
+            self.export = replace(self.export, key="trip_id" if "trip_id" in columns else "bike_id")
+        self._duration_unit = None
+        if "duration" in columns and not columns.holds(columns["duration"], ":"):
+            self._duration_unit, reason = columns.duration_unit(duration_unit)
+            self.notes.append(f"durations are in {self._duration_unit.name} ({reason})")
         self.headers = list(dict.fromkeys(columns.values()))
 
-    def parse(self, piece: Piece) -> Parsed:
-        by_header = piece()
-        cells = {role: by_header[header] for role, header in self.columns.items()}
-        rows = len(cells["start_time"])
-        start = self._times(cells, "start")
-        unread = {}
-        if not (read := ~np.isnan(start.seconds)).all():
-            unread = self._unread(cells, np.flatnonzero(~read))
-            cells = {role: column.filter(read) for role, column in cells.items()}
-            start = Times(start.seconds[read], start.repeat_after[read])
-        end, seconds = self._ends(cells, start)
-        identity = np.zeros(len(end), np.uint64)
-        if (ids := cells.get("trip_id", cells.get("bike_id"))) is not None:
-            # A bike may leave twice in one minute, if the first time was a false start.
-            moments = (
-                (start.seconds.astype(np.int64) // 60,) if "trip_id" in cells else (start.seconds, np.nan_to_num(end))
-            )
-            hashes = _hashes(ids)
-            identity = np.where(hashes == 0, hashes, mixed(hashes, *moments))
-        stops = [_stops(cells, side, len(end)) for side in SIDES]
-        return Parsed(rows, unread, start.seconds, end, seconds < FALSE_START_SECONDS, identity, stops)
+    def parse(self, rows: Rows) -> Parsed:
+        cells = {role: rows[header] for role, header in self.columns.items()}
+        start, unread, first_unread = self._times(cells, "start"), 0, ""
+        if not (is_read := ~np.isnan(start.seconds)).all():
+            unread, first_unread = self._unread(rows, np.flatnonzero(~is_read))
+            cells = {role: column.filter(is_read) for role, column in cells.items()}
+            start = Times(start.seconds[is_read], start.repeat_after[is_read])
+        stated = self._durations(cells["duration"]) if "duration" in cells else np.full(len(start.seconds), np.nan)
+        end = self._ends(cells, start, stated)
+        seconds = stated if self.export.is_coarse else np.where(np.isnan(stated), end - start.seconds, stated)
+        return Parsed(
+            start.seconds,
+            end,
+            is_brief=seconds < FALSE_START_SECONDS,
+            fingerprint=self._fingerprints(cells, start.seconds, end, stated),
+            origins=_stops(cells, "start", len(end)),
+            destinations=_stops(cells, "end", len(end)),
+            unread=unread,
+            first_unread=first_unread,
+        )
 
     def _times(self, cells: dict[str, Cells], side: str) -> Times:
         zone = self.columns.zone(f"{side}_time", self.zone)
         return read_times(cells[f"{side}_time"], cells.get(f"{side}_hour"), zone, self.order)
 
-    def _ends(self, cells: dict[str, Cells], start: Times) -> tuple[Reals, Reals]:
-        """When each trip ended, and how long it took."""
-        end = stated = np.full(len(start.seconds), np.nan)
-        if "duration" in cells:
-            stated = self.columns.durations(cells["duration"])
-        if "end_time" in cells:
-            end = end_seconds(start, self._times(cells, "end"))
-            if self.columns["end_time"] == self.columns["start_time"]:
-                end += DAY_SECONDS * (end < start.seconds)
-        elif "duration" in cells:
-            end = np.where(np.abs(stated) < 365 * DAY_SECONDS, start.seconds + np.floor(stated), np.nan)
-        if self.time_step > FALSE_START_SECONDS:
-            return end, stated
-        return end, np.where(np.isnan(stated), end - start.seconds, stated)
+    def _durations(self, cells: Cells) -> Reals:
+        if self._duration_unit is None:
+            return time_of_day(cells)
+        scale = self._duration_unit.scale
+        return numbers(cells, whole=scale <= 1 and self.columns.holds(self.columns["duration"], r"^\d+$")) * scale
 
-    def _unread(self, cells: dict[str, Cells], rows: Integers) -> dict[int, str]:
-        starts = text(cells["start_time"].take(rows))
-        has_content = np.logical_or.reduce([filled(column.take(rows)) for column in cells.values()])
-        faulty = has_content & ~flags(pc.equal(starts, self.columns["start_time"]))
-        if "start_hour" in cells:
-            hours = text(cells["start_hour"].take(rows))
-            starts = pc.binary_join_element_wise(starts, hours, " ", null_handling="replace")
-        return dict(zip(rows[faulty].tolist(), starts.filter(faulty).fill_null("").to_pylist(), strict=True))
+    def _ends(self, cells: dict[str, Cells], start: Times, stated: Reals) -> Reals:
+        if "end_time" not in cells:
+            return np.where(np.abs(stated) < 365 * DAY_SECONDS, start.seconds + np.floor(stated), np.nan)
+        end = end_seconds(start, self._times(cells, "end"))
+        if self.columns["end_time"] == self.columns["start_time"]:  # one date serves both ends
+            end += DAY_SECONDS * (end < start.seconds)
+        return end
+
+    def _fingerprints(self, cells: dict[str, Cells], start: Reals, end: Reals, stated: Reals) -> NDArray[np.int32]:
+        """Returns a hash of each trip's id and time, or 0 if it has no id. No id can be read back from it."""
+        if self.export.key is None:
+            return np.zeros(len(start), np.int32)
+        ids = cells[self.export.key]
+        ids = (ids if pa.types.is_binary(ids.type) else identifiers(ids)).cast(pa.binary())
+        hashes = pd.util.hash_array(ids.fill_null(b"").to_numpy(zero_copy_only=False), categorize=False)
+        if self.export.key == "trip_id":
+            hashes = mixed(hashes, start.astype(np.int64) // 60)
+        else:  # a bike may leave twice in one minute, if the first time was a false start
+            hashes = mixed(hashes, start, np.nan_to_num(end), np.nan_to_num(stated) * self.export.is_coarse)
+        return np.asarray((hashes.astype(np.int32) | 1) * flags(ids.is_valid()))
+
+    def _unread(self, rows: Rows, positions: Integers) -> tuple[int, str]:
+        """Returns how many of these rows are neither blank nor the header again, and describes the first."""
+        header = self.columns["start_time"]
+        has_content = np.logical_or.reduce([filled(cells.take(positions)) for cells in rows.columns.values()])
+        faulty = positions[has_content & ~flags(pc.equal(text(rows[header].take(positions)), header))]
+        if not len(faulty):
+            return 0, ""
+        example = rows.describe(header, int(faulty[0]))
+        if hour := self.columns.get("start_hour"):
+            example += f" at {text(rows[hour].take(faulty[:1]))[0].as_py() or '':.60}"
+        return len(faulty), example
 
 
 def _stops(cells: dict[str, Cells], side: str, trips: int) -> Stops:
@@ -142,20 +167,4 @@ def mixed(*columns: NDArray[np.generic]) -> Hashes:
         hashes ^= column.astype(np.int64, copy=False).view(np.uint64)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    return hashes
-
-
-def _hashes(ids: Cells) -> Hashes:
-    """0 for a blank. Arrow has no hash function, and pandas' is ten times slower than reading eight bytes at a time."""
-    ids = (ids if pa.types.is_binary(ids.type) else identifiers(ids)).cast(pa.binary())
-    offsets = np.frombuffer(ids.buffers()[1], np.int32)[ids.offset : ids.offset + len(ids) + 1]
-    content = np.concatenate(
-        [np.frombuffer(ids.buffers()[2] or b"", np.uint8), np.zeros(_LONGEST_ID_BYTES + 8, np.uint8)]
-    )
-    words: Hashes = np.ndarray(len(content) - 7, np.uint64, content, strides=1)
-    masks = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
-    lengths, hashes = np.diff(offsets) * np.asarray(ids.is_valid()), np.zeros(len(ids), np.uint64)
-    for skip in range(0, min(lengths.max(initial=0), _LONGEST_ID_BYTES), 8):
-        word = words[offsets[:-1] + skip] & masks[np.clip(lengths - skip, 0, 8)]
-        hashes = np.where(lengths > skip, mixed(hashes, word), hashes)
     return hashes

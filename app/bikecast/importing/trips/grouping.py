@@ -1,75 +1,64 @@
 """Which sightings are one station, though it was renamed, renumbered, or had its id damaged by a spreadsheet."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import combinations, product
-from statistics import median
 
 import numpy as np
 
-from bikecast.data.arrays import Integers
 from bikecast.data.local_times import DAY_SECONDS
-from bikecast.data.station_ids import as_number
+from bikecast.data.station_ids import as_number, clean_id
 from bikecast.data.system import Station
-from bikecast.importing.report import Report
 from bikecast.importing.station_files import NEARBY_METRES, SAME_SPOT_METRES, metres_apart, plain_name
 from bikecast.importing.trips.sightings import Sighting
 
-NO_STATION, SERVICE, OUTSIDE = -1, -2, -3
-LEFT_OUT = {NO_STATION: "no station", SERVICE: "a depot or test station", OUTSIDE: "a station outside the system"}
-
 _ANOTHER_PLACE_METRES = 1500
 _MOST_ALIKE = 50  # more sightings than this share a name only if it is a placeholder
-_STREET = r"(?! (st|street|ave|avenue|rd|road|ln|lane|way|dr|drive|sq|square|park|plaza|town|district|valley)\b)"
-_SERVICE_WORDS = "depot|warehouse|workshop|repair|maintenance|mechanics?|test|testing|atelier|werkstatt|taller|prueba"
-_MAYBE_SERVICE = re.compile(rf"\b({_SERVICE_WORDS})\b{_STREET}")
-_SURELY_SERVICE = re.compile(rf"^((bike|station) )?({_SERVICE_WORDS})( station)?[ \d]*$|\btest (station|dock|kiosk)\b")
 
 Group = list[Sighting]
 
 
 @dataclass(frozen=True)
-class Roster:
-    stations: list[Station]
-    positions: Integers
-    """For each sighting's code, its station's position, or a key of LEFT_OUT."""
+class Place:
+    """The sightings of one station, or of something that only looks like one."""
+
+    station: Station
+    sightings: Group
+
+    @property
+    def codes(self) -> list[int]:
+        return [seen.code for seen in self.sightings]
+
+    @property
+    def exports(self) -> set[int]:
+        return {export for seen in self.sightings for export in seen.exports}
+
+    @property
+    def has_id(self) -> bool:
+        return any(seen.station.station_id for seen in self.sightings)
 
 
-def identify(sightings: Sequence[Sighting], listed: Sequence[Station], report: Report) -> Roster:
-    positions = np.full(len(sightings) + 1, NO_STATION)
-    groups = _groups(sightings)
-    totals = [total for group in groups if (total := sum(seen.departures for seen in group))]
-    usual = median(totals or [0])
-    is_whole_system = len(totals) >= 10 and usual >= 100  # in a short sample, many stations only see arrivals
-    named = _named(groups)
-    real_names = {plain_name(station) for station in listed}
-    kept: list[Station] = []
-    left_out = defaultdict[int, list[str]](list)
-    for station, group in named:
-        name = plain_name(station)
-        departures, arrivals = sum(seen.departures for seen in group), sum(seen.arrivals for seen in group)
-        is_quiet = departures < usual / 10 and name not in real_names
-        if _SURELY_SERVICE.search(name) or (is_quiet and _MAYBE_SERVICE.search(name)):
-            position = SERVICE
-        elif is_quiet and not departures and is_whole_system and arrivals < usual / 20:
-            position = OUTSIDE
-        else:
-            position = len(kept)
-            kept.append(station)
-        left_out[position].append(station.name or station.station_id)
-        positions[[seen.code for seen in group]] = position
-    report.add_list("Stations", "left out as depots or test stations", left_out[SERVICE])
-    report.add_list(
-        "Stations", "left out as outside the system, with a few arrivals and no departure", left_out[OUTSIDE]
-    )
-    merged = (f"{' and '.join(station.aliases)} is {station.station_id}" for station in kept if station.aliases)
-    report.add_list("Stations", "renumbered or respelt, each with one history", merged)
-    reused = (station.station_id for station in kept if re.search(r" \(until .*\)$", station.station_id))
-    report.add_list("Stations", "whose id went to another place", reused)
-    return Roster(kept, positions)
+def group_sightings(sightings: Sequence[Sighting]) -> list[Place]:
+    """Returns the places, in the order of their ids."""
+    return _named(_groups(_in_their_columns(sightings)))
+
+
+def _in_their_columns(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Puts right the rows that give a station's id as its name, or its name as its id."""
+    complete = [seen.station for seen in sightings if seen.station.station_id and seen.station.name]
+    ids = {station.station_id for station in complete}
+    names = {station.name for station in complete}
+    corrected = []
+    for seen in sightings:
+        station = seen.station
+        if not station.station_id and station.name not in names and clean_id(station.name or "") in ids:
+            station = station.model_copy(update={"station_id": clean_id(station.name or ""), "name": None})
+        elif not station.name and station.station_id not in ids and station.station_id in names:
+            station = station.model_copy(update={"station_id": "", "name": station.station_id})
+        corrected.append(replace(seen, station=station))
+    return corrected
 
 
 def _groups(sightings: Sequence[Sighting]) -> list[Group]:
@@ -106,11 +95,11 @@ def _groups(sightings: Sequence[Sighting]) -> list[Group]:
     for one, other in pairs(lambda seen: seen.station.station_id):
         join(one, other, _ANOTHER_PLACE_METRES if names[one] and names[other] else np.inf)
     for one, other in pairs(numbers.get):
-        if not (names[one] and names[other]) and ("." in numbers[one] or one.tables.isdisjoint(other.tables)):
+        if not (names[one] and names[other]) and ("." in numbers[one] or one.exports.isdisjoint(other.exports)):
             join(one, other, _ANOTHER_PLACE_METRES)
     for shift in (0, 0.5):  # two grids, so that a cell's edge seldom parts a pair
         for one, other in pairs(lambda seen, shift=shift: _cell(seen.station, shift)):  # type: ignore[misc]
-            if _in_turn(one, other) and (min(one.trips, other.trips) >= 30 or one.tables.isdisjoint(other.tables)):
+            if _in_turn(one, other) and (min(one.trips, other.trips) >= 30 or one.exports.isdisjoint(other.exports)):
                 join(one, other, SAME_SPOT_METRES)
     return list({id(group): group for group in group_of.values()}.values())
 
@@ -127,9 +116,9 @@ def _cell(station: Station, shift: float) -> tuple[int, int] | None:
     return round(station.latitude * 500 + shift), round(station.longitude * 500 + shift)
 
 
-def _named(groups: list[Group]) -> list[tuple[Station, Group]]:
+def _named(groups: list[Group]) -> list[Place]:
     """Each group under its latest id, in the order of ids. Where an id was reused, its latest holder keeps it."""
-    named: dict[str, tuple[Station, Group]] = {}
+    named: dict[str, Place] = {}
     spellings = Counter(found for group in groups for found in {seen.station.station_id for seen in group})
     for group in sorted(groups, key=lambda group: -max(seen.last for seen in group)):
         group.sort(key=lambda seen: (-(seen.last // DAY_SECONDS), -seen.trips))
@@ -140,5 +129,5 @@ def _named(groups: list[Group]) -> list[tuple[Station, Group]]:
         while own in named:
             own += f" (until {datetime.fromtimestamp(group[0].last, UTC):%Y-%m-%d})"
         aliases = tuple(found for found in ids if found != own and spellings[found] == 1)
-        named[own] = placed.model_copy(update={"station_id": own, "name": name, "aliases": aliases}), group
+        named[own] = Place(placed.model_copy(update={"station_id": own, "name": name, "aliases": aliases}), group)
     return [named[own] for own in sorted(named)]

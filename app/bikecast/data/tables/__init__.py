@@ -1,5 +1,0 @@
-"""Moved to bikecast.importing.tables."""
-
-from bikecast.importing.tables import cells
-
-__all__ = ["cells"]

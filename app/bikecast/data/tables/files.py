@@ -1,5 +1,0 @@
-"""Moved to bikecast.importing."""
-
-from bikecast.importing.tables.files import Files
-
-__all__ = ["Files"]

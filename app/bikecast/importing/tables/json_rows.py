@@ -1,0 +1,90 @@
+"""JSON and JSON Lines, laid out as the rows of a CSV file."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO, Any
+
+import orjson
+
+from bikecast.data import gbfs
+from bikecast.errors import InvalidInputError, TooLargeError
+
+MAX_DOCUMENT_BYTES = 2**30
+_RECORDS_FOR_HEADERS = 10_000
+_WRAPPERS = ("properties", "fields", "attributes")  # GeoJSON and open data portals put a record's values under these
+_ABOUT_THE_PLACE = ("latitude", "longitude", "utc_offset_seconds")
+
+
+def is_json(head: str) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]', head))
+
+
+def json_rows(name: str, lines: IO[str]) -> Iterator[Sequence[object]]:
+    """Yields a header and a row for each record: of JSON Lines, of a document's list, of GBFS or of Open-Meteo."""
+    first = lines.readline(MAX_DOCUMENT_BYTES).lstrip("\ufeff")
+    second = next(filter(str.strip, lines), "")
+    if second and re.fullmatch(r"\s*\{.*\}\s*", first):
+        numbered = enumerate(chain([first, second], lines), 1)
+        yield from _record_rows(_parse(f"{name}, line {number},", line) for number, line in numbered if line.strip())
+        return
+    content = first + second + lines.read(MAX_DOCUMENT_BYTES)
+    if len(content) >= MAX_DOCUMENT_BYTES:
+        raise TooLargeError(f"{name} is larger than the limit of 1 GB for JSON; split it, or use JSON Lines")
+    document = _parse(name, content)
+    if isinstance(document, list) and len(document) == 1:
+        document = document[0]
+    if isinstance(document, dict) and document.keys() & {"hourly", "daily", "utc_offset_seconds"}:
+        yield from _open_meteo_rows(name, document)
+    elif isinstance(document, dict) and isinstance(document.get("data"), dict) and "stations" in document["data"]:
+        stations = [station for station in gbfs.read_stations(document) if station.name or station.latitude]
+        yield from _record_rows(one.model_dump() | {"aliases": "|".join(one.aliases)} for one in stations)
+    else:
+        records: list[Any] = max(_lists_of_records(document), key=len, default=[document])
+        yield from _record_rows(records)
+
+
+def _parse(name: str, content: str) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
+
+
+def _lists_of_records(value: Any) -> Iterator[list[Any]]:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        yield value
+    elif isinstance(value, dict):
+        for inner in value.values():
+            yield from _lists_of_records(inner)
+
+
+def _record_rows(records: Iterable[Any]) -> Iterator[Sequence[object]]:
+    flat = (dict(_flattened(record)) for record in records)
+    first = list(islice(flat, _RECORDS_FOR_HEADERS))
+    headers = list(dict.fromkeys(chain.from_iterable(first)))
+    yield headers
+    for record in chain(first, flat):
+        yield [record.get(header) for header in headers]
+
+
+def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
+    """Yields each plain value under a header such as `start.station.id`. Lists, such as a track, are left out."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            is_wrapper = key.startswith("$") or (key in _WRAPPERS and not path)  # MongoDB writes {"$date": ...}
+            yield from _flattened(inner, path if is_wrapper else f"{path}.{key}".lstrip("."))
+    elif not isinstance(value, list):
+        yield path, value
+
+
+def _open_meteo_rows(name: str, reply: dict[str, Any]) -> list[Sequence[object]]:
+    """Returns the reply laid out as Open-Meteo's own CSV."""
+    try:
+        units = reply.get("hourly_units", {}) | {"time": ""}
+        headers = [f"{key} {units.get(key, '')}" for key in reply["hourly"]]
+        hours = list(zip(*reply["hourly"].values(), strict=True))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        cause = "it needs lists of one length under 'hourly'"
+        raise InvalidInputError(f"{name} is not an Open-Meteo reply for one place: {cause}") from None
+    return [_ABOUT_THE_PLACE, [reply.get(key) for key in _ABOUT_THE_PLACE], [], headers, *hours]

@@ -1,0 +1,135 @@
+"""Reads trip files, adds those of earlier imports, and keeps each trip once."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TypeVar
+
+import numpy as np
+
+from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
+from bikecast.data.arrays import Integers
+from bikecast.data.history import FLOWS
+from bikecast.data.local_times import running_hours
+from bikecast.errors import InvalidInputError
+from bikecast.importing.trips.columns import Export
+from bikecast.importing.trips.grouping import Place
+from bikecast.importing.trips.parsing import Parsed, Parser
+from bikecast.importing.trips.repeats import Repeats
+from bikecast.importing.trips.sightings import Sightings
+from bikecast.importing.trips.spill import TRIP, Spill, Trips, read_trips, write_trips
+
+Item = TypeVar("Item")
+
+_MOST_UNREAD_SHARE = 0.1
+_UNREAD = f"is not a date and time in the years {FIRST_YEAR} to {LAST_YEAR}"
+
+
+@dataclass
+class Tally:
+    """The totals of the distinct trips."""
+
+    by_code: Integers
+    """Sightings' codes x FLOWS."""
+    by_hour: Counter[int] = field(default_factory=Counter)
+    """Departures."""
+    spans: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """Each export's first and last hour."""
+
+    def add(self, trips: Trips, clock: Clock) -> None:
+        """Adds one day's trips. The days come in order."""
+        for flow, end in enumerate(("origin", "destination")):
+            self.by_code[:, flow] += np.bincount(trips[end], minlength=len(self.by_code))
+        hours = running_hours(trips["start"].astype(np.int64), clock)[0]
+        hourly = np.bincount(hours - hours.min())
+        self.by_hour.update({int(hours.min()) + hour: count for hour, count in enumerate(hourly.tolist()) if count})
+        for export in np.flatnonzero(np.bincount(trips["export"])).tolist():
+            own = hours[trips["export"] == export]
+            first = self.spans[export][0] if export in self.spans else int(own.min())
+            self.spans[export] = first, int(own.max())
+
+
+class TripCollector:
+    def __init__(self, clock: Clock, scratch: IO[bytes]) -> None:
+        self.sightings = Sightings()
+        self.exports: list[Export] = []
+        self.rows_read = self.earlier_trips = 0
+        self.dropped = Counter[str]()
+        self._clock, self._spill, self._first_new = clock, Spill(scratch), 0
+
+    def resume(self, exports: Sequence[Export], sightings: Path, trips: Path) -> None:
+        """Starts from what earlier imports have kept."""
+        self.exports, self._first_new = list(exports), len(exports)
+        self.sightings.load(sightings)
+        for batch in read_trips(trips):
+            self._spill.add(batch)
+            self.earlier_trips += len(batch)
+
+    def read(self, parsers: Sequence[Parser], progress: Callable[[float], None]) -> None:
+        examples, unread_in_all = [], 0
+        for number, parser in enumerate(parsers):
+            readable, unread, example = self._read_export(parser)
+            if unread > max(_MOST_UNREAD_SHARE * (readable + unread), 2):
+                raise InvalidInputError(f"{example} {_UNREAD}; nor are {unread - 1:,} more of its rows")
+            self.rows_read += readable + unread
+            unread_in_all += unread
+            examples += [example] if unread else []
+            progress((number + 1) / (len(parsers) + 1))
+        if examples and unread_in_all == self.rows_read:
+            raise InvalidInputError(f"{examples[0]} {_UNREAD}")
+        if examples:
+            self.dropped[f"no readable start time, as in {examples[0]}"] = unread_in_all
+
+    def write_distinct(self, places: Sequence[Place], path: Path) -> Tally:
+        """Writes each trip once, in order of days."""
+        place_of = np.full(len(self.sightings), -1)
+        for number, place in enumerate(places):
+            place_of[place.codes] = number
+        repeats = Repeats(self.exports, self._first_new)
+        tally = Tally(np.zeros((len(self.sightings), len(FLOWS)), np.int64))
+
+        def distinct_days() -> Iterator[Trips]:
+            for trips in self._spill.days():
+                repeated = repeats.among(trips, place_of[trips["origin"]], place_of[trips["destination"]])
+                self.dropped["repeated"] += int(repeated.sum())
+                yield trips[~repeated] if repeated.any() else trips
+
+        def tallied(days: Iterator[Trips]) -> Iterator[Trips]:
+            for trips in days:
+                tally.add(trips, self._clock)
+                yield trips
+
+        write_trips(tallied(ahead(distinct_days())), path)
+        return tally
+
+    def _read_export(self, parser: Parser) -> tuple[int, int, str]:
+        """Returns how many of its rows have a readable start, how many have none, and the first of those."""
+        table = parser.columns.table
+        self.exports.append(parser.export)
+        readable, unread, example = 0, 0, ""
+        for batch in ahead(parser.parse(rows) for rows in ahead(table.batches(parser.headers))):
+            readable += len(batch.start)
+            unread += batch.unread
+            example = example or batch.first_unread
+            if len(batch.start):
+                self._spill.add(self._records(batch, table.name))
+        return readable, unread, example
+
+    def _records(self, batch: Parsed, name: str) -> Trips:
+        trips, export = np.zeros(len(batch.start), TRIP), len(self.exports) - 1
+        trips["start"], trips["end"] = batch.start, np.nan_to_num(batch.end)
+        trips["fingerprint"], trips["is_brief"], trips["export"] = batch.fingerprint, batch.is_brief, export
+        trips["origin"] = self.sightings.add(batch.origins, batch.start, export, name)
+        trips["destination"] = self.sightings.add(batch.destinations, batch.start, export, name)
+        return trips
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yields the same items, while another thread already makes the next one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

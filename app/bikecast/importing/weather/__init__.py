@@ -1,0 +1,1 @@
+"""Weather from other people's tables: its columns, units, codes and time zone."""
