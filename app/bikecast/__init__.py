@@ -30,14 +30,21 @@ if TYPE_CHECKING:
         Result,
         TableExplanationResult,
     )
+    from bikecast.workflows.backtesting import BacktestResult, backtest
+    from bikecast.workflows.comparing import ComparisonResult, compare
+    from bikecast.workflows.importing import ImportResult, import_data
+    from bikecast.workflows.training import TrainingResult, train
 
 __all__ = [
     "AdviceResult",
+    "BacktestResult",
     "BikecastError",
     "Closure",
+    "ComparisonResult",
     "DamagedVersionError",
     "DemandExplanationResult",
     "ForecastResult",
+    "ImportResult",
     "InvalidInputError",
     "NotFoundError",
     "PredictionResult",
@@ -45,21 +52,34 @@ __all__ = [
     "Result",
     "TableExplanationResult",
     "TooLargeError",
+    "TrainingResult",
     "UnavailableError",
+    "backtest",
+    "compare",
+    "import_data",
     "load",
+    "train",
 ]
 
 # These take seconds to import, which `bikecast --help` must not pay, so each waits until it is first used.
 _MODULE_OF = {
     "AdviceResult": "predictor.results",
+    "BacktestResult": "workflows.backtesting",
     "Closure": "predictor.inputs",
+    "ComparisonResult": "workflows.comparing",
     "DemandExplanationResult": "predictor.results",
     "ForecastResult": "predictor.results",
+    "ImportResult": "workflows.importing",
     "PredictionResult": "predictor.results",
     "Predictor": "predictor.predictor",
     "Result": "predictor.results",
     "TableExplanationResult": "predictor.results",
+    "TrainingResult": "workflows.training",
+    "backtest": "workflows.backtesting",
+    "compare": "workflows.comparing",
+    "import_data": "workflows.importing",
     "load": "predictor.loading",
+    "train": "workflows.training",
 }
 
 

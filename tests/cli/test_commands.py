@@ -119,3 +119,19 @@ def test_help_does_not_import_torch(arguments, tmp_path):
     imported = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stderr.split()
     assert "typer" in imported
     assert "torch" not in imported
+
+
+def test_a_refused_version_is_stored_explained_compared_and_can_be_forced(run, trained_store, city, tmp_path):
+    shutil.copytree(trained_store / "city", tmp_path / "city")
+    fortnight = tmp_path / "fortnight"
+    write_data_set(replace(city.data, history=city.data.history.between(END - 14 * 24, END)), fortnight)
+    train = "train", fortnight, "--name", "city", "--store", tmp_path
+    assert "--until: 'soon' is not a time" in refusal(*train, "--until", "soon")
+
+    assert "version 2 was not made current, because\n  - its data is shorter: 14 days of counts" in refusal(*train)
+    assert (Store(tmp_path).versions("city"), Store(tmp_path).current("city")) == (["1", "2"], "1")
+    compared = [line.split() for line in run("models", "compare", "city", 1, 2, "--store", tmp_path).splitlines()]
+    assert ["days", "of", "counts", "70", "14"] in compared
+    assert ["days", "trained", "on", "14", "14"] in compared
+    assert "and is current" in run(*train, "--promote")
+    assert Store(tmp_path).current("city") == "3"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import bikecast
 from bikecast.cli.options import DateOrderOption, HoursOption, StoreOption, WeatherZoneOption, parse_hour
 
 
@@ -26,11 +27,10 @@ def forecast(
     from bikecast.files import write_atomically, writing
     from bikecast.model.demand.export import check_suffix
     from bikecast.predictor.inputs import weather_from_file
-    from bikecast.predictor.loading import load
 
     suffix = out.suffix if out else ".csv"
     check_suffix(suffix)
-    with load(name, store, version) as predictor:
+    with bikecast.load(name, store, version) as predictor:
         model = predictor.forecaster.model
         clock = model.system.clock
         first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")

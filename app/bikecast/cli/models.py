@@ -1,16 +1,39 @@
-"""`bikecast models`: list versions, and choose the one that is served."""
+"""`bikecast models`: list and compare versions, and choose the one that is served."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import bikecast
 from bikecast.cli.options import StoreOption, open_store
 from bikecast.errors import DamagedVersionError
 
 if TYPE_CHECKING:
     from bikecast.store.store import Store
 
-app = typer.Typer(help="List, promote and roll back model versions.", no_args_is_help=True)
+app = typer.Typer(help="List, compare, promote and roll back model versions.", no_args_is_help=True)
+
+# The rows of `compare`: each figure's key, label and format.
+_DATA_ROWS = (
+    ("version", "version", ""),
+    ("data_from", "data from", ""),
+    ("data_to", "data to", ""),
+    ("days_of_counts", "days of counts", ","),
+    ("stations", "stations", ","),
+    ("capacities", "with a capacity", ","),
+    ("flows", "flows", ""),
+    ("weather_fields", "weather fields", ""),
+    ("holidays", "holidays", ""),
+)
+_SCORE_ROWS = (
+    ("days_seen", "days trained on", ""),
+    ("wql", "quantile loss", ".3f"),
+    ("weekly_mean_wql", "weekly mean's", ".3f"),
+    ("mae", "error an hour", ".2f"),
+    ("bias", "bias", "+.1%"),
+    ("coverage_80", "in 80% band", ".0%"),
+)
 
 
 @app.command("list")
@@ -33,6 +56,32 @@ def list_versions(store: StoreOption = None) -> None:
 
 
 @app.command()
+def compare(
+    name: str,
+    first: Annotated[str, typer.Argument(metavar="VERSION")],
+    second: Annotated[str, typer.Argument(metavar="VERSION")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A data set to score on. Default: the newer version's, and observations."),
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Show two versions side by side: what each was built on, and its scores on the same days."""
+    comparison = bikecast.compare(name, first, second, data=data, store=store)
+    versions = comparison.document()["versions"]
+    _show_side_by_side(_DATA_ROWS, versions)
+    if days := comparison.days:
+        typer.echo(f"\nDay-ahead forecasts of {days['count']} days, from {days['first'][:16]}:")
+        _show_side_by_side(_SCORE_ROWS, versions)
+        if versions[0]["days_seen"] != versions[1]["days_seen"]:
+            typer.echo(
+                "A version scores better on days that it was trained on. Later days, with --data, would be fair."
+            )
+    if lacks := comparison.second_lacks:
+        typer.echo(f"\nVersion {second}, beside version {first}:" + "".join(f"\n  - {lack}" for lack in lacks))
+
+
+@app.command()
 def promote(name: str, version: str, store: StoreOption = None) -> None:
     """Make a version current. Running servers take it up by themselves."""
     open_store(store).promote(name, version)
@@ -45,7 +94,14 @@ def rollback(name: str, store: StoreOption = None) -> None:
     typer.echo(f"{name} version {open_store(store).rollback(name)} is current again")
 
 
+def _show_side_by_side(rows: tuple[tuple[str, str, str], ...], versions: list[dict[str, Any]]) -> None:
+    for key, label, style in rows:
+        cells = ["none" if version[key] is None else format(version[key], style) for version in versions]
+        typer.echo(f"{label:<16}" + "".join(f"{cell:>14}" for cell in cells))
+
+
 def _describe(store: "Store", name: str, version: str) -> str:
+    """Returns a version's kind, date, data and scores on one line, or its damage."""
     try:
         manifest = store.read(name, version).manifest
     except DamagedVersionError as error:

@@ -1,8 +1,10 @@
-"""Options that several commands share."""
+"""Options that several commands share.
+
+Commands import the rest of bikecast only when they run, so that `--help` is quick.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -30,16 +32,26 @@ HoursOption = Annotated[int, typer.Option(min=1, max=336, help="How many hours a
 
 
 def parse_hour(text: str, clock: "Clock", option: str) -> int:
+    """Returns the hour that starts at an option's time."""
+    from bikecast.predictor import inputs
+
+    return inputs.parse_hour(text, clock, option)
+
+
+@contextmanager
+def naming_the_option(field: str) -> Iterator[None]:
+    """Rewords an error about a keyword of the Python API as one about the command's option."""
     try:
-        return clock.hour(datetime.fromisoformat(text), option)
-    except ValueError:
-        raise InvalidInputError(f"{option}: {text!r} is not a time such as 2025-06-01T07:00") from None
+        yield
     except InvalidInputError as error:
-        raise InvalidInputError(f"{option}: {error}") from None
+        if str(error).startswith(f"{field}: "):
+            error.args = (f"--{error}",)
+        raise
 
 
 @contextmanager
 def open_observations(store: "Store") -> Iterator["Observations"]:
+    """Yields the observations that a server on this store would use."""
     from bikecast.live.observations import Observations
     from bikecast.settings import Settings
 
@@ -48,6 +60,7 @@ def open_observations(store: "Store") -> Iterator["Observations"]:
 
 
 def open_store(path: Path | None) -> "Store":
+    """Returns the store in `path`, or the default one."""
     from bikecast.settings import Settings
     from bikecast.store.store import Store
 

@@ -15,8 +15,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bikecast.clock import Clock
 from bikecast.data.weather import WeatherRow
-from bikecast.data.weather_files import read_weather
 from bikecast.errors import InvalidInputError
+from bikecast.importing import read_weather
 from bikecast.model.demand import request as requests
 from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE
 
@@ -25,7 +25,6 @@ Time = str | date | np.datetime64
 
 _ID_FIELDS = {"id", "station_id", "stations", "aliases", "from", "to", "trip_id", "start_station_id", "end_station_id"}
 _FAULTS_SHOWN = 5
-_TIME = TypeAdapter(datetime)
 _WEATHER = TypeAdapter(list[WeatherRow])
 
 
@@ -56,8 +55,8 @@ def build_request(shape: type[Request], fields: Mapping[str, Any], clock: Clock 
 def parse_hour(time: Time, clock: Clock, field: str) -> int:
     """Returns the hour that starts at `time`, which is local if it has no zone."""
     try:
-        moment = _TIME.validate_python(_plain(time))
-    except ValidationError:
+        moment = datetime.fromisoformat(_plain(time))
+    except (ValueError, TypeError):
         raise InvalidInputError(f"{field}: {time!r} is not a time such as 2025-06-01T07:00", field) from None
     with naming_the_field():
         return clock.hour(moment, field)

@@ -123,7 +123,9 @@ class ForecastResult(Result):
         return {"application/vnd.plotly.v1+json": orjson.loads(figure.to_json()), **for_this_notebook}
 
 
-class _DocumentResult(Result):
+class DocumentResult(Result):
+    """A result whose answer is already a document."""
+
     def __init__(self, document: Mapping[str, Any], clock: Clock | None = None, index: Any = None) -> None:
         """`clock` is a demand model's, and `index` that of the frame of rows which a table model was given."""
         self._document, self._clock, self._index = document, clock, index
@@ -143,7 +145,7 @@ class _DocumentResult(Result):
         return _with_zoned_times(frame, self._clock) if self._clock else frame
 
 
-class AdviceResult(_DocumentResult):
+class AdviceResult(DocumentResult):
     """Stock targets, and the moves that are worth making."""
 
     @property
@@ -166,7 +168,7 @@ class AdviceResult(_DocumentResult):
         return self.moves
 
 
-class DemandExplanationResult(_DocumentResult):
+class DemandExplanationResult(DocumentResult):
     """Why each hour's forecast is high or low."""
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -180,7 +182,7 @@ class DemandExplanationResult(_DocumentResult):
         return self._frame(rows)
 
 
-class PredictionResult(_DocumentResult):
+class PredictionResult(DocumentResult):
     """A table model's number or class for each row."""
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -190,7 +192,7 @@ class PredictionResult(_DocumentResult):
         return pd.DataFrame({"prediction": self._document["predictions"]}, self._index)
 
 
-class TableExplanationResult(_DocumentResult):
+class TableExplanationResult(DocumentResult):
     """What each column adds to a table model's prediction."""
 
     def to_pandas(self) -> "pd.DataFrame":

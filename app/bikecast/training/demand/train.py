@@ -8,30 +8,39 @@ import numpy as np
 
 from bikecast.data.history import DataSet
 from bikecast.errors import InvalidInputError
+from bikecast.model.demand.model import DemandModel
+from bikecast.model.scoring import Comparison
 from bikecast.store.store import Store
-from bikecast.training.backtest import replay, until
+from bikecast.training import promotion
+from bikecast.training.backtest import Replayed, replay, until
 from bikecast.training.demand.descent import Progress, part_of
-from bikecast.training.demand.fit import fit
+from bikecast.training.demand.fit import Fitted, fit
 from bikecast.training.report.findings import Findings, HeldOut
 from bikecast.training.report.page import REPORT_FILE, render
 from bikecast.training.scores import Errors
+from bikecast.training.versions import KEPT_HOURS, Version
 
 FEWEST_DAYS = 10
 _VALIDATION_DAYS = 21
-_VALIDATION_EFFORT = 0.4  # its model is thrown away, so the scores are a little worse than the stored one's would be
+_TRIAL_EFFORT = 0.4  # the trial is thrown away, so the scores are a little worse than the stored model's would be
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A stored version, and what became of it."""
+
     version: str
     scores: dict[str, float]
     validation_days: int
     promoted: bool
     warnings: list[str]
+    objections: list[str]
+    """Why it should not replace the version that was current."""
+    head_to_head: promotion.HeadToHead | None
 
 
 def prepared(data: DataSet) -> DataSet:
-    """Cut to the hours from the first count to the last, and placed where its stations are if it names no position."""
+    """Returns the data from its first count to its last, placed where its stations are if it names no position."""
     history, system = data.history, data.system
     counted = np.flatnonzero(~np.isnan(history.counts).all(axis=(1, 2))) + history.first_hour
     if len(counted) < FEWEST_DAYS * 20:  # a night may lack rows
@@ -48,67 +57,67 @@ def train(
     name: str,
     store: Store,
     seed: int = 0,
-    promote: bool = True,
+    promote: bool | None = None,
     effort: float = 1.0,
-    progress: Progress | None = None,
+    progress: Progress = lambda done: None,
     keep_counts: bool = True,
 ) -> Trained:
-    """Without `keep_counts` the version holds no rows of the data, so it has no report and may be shared."""
+    """Scores a trial on the last days, then trains on everything and stores that.
+
+    The version becomes current if nothing speaks against it, unless `promote` decides. Without `keep_counts` it holds
+    no rows of the data, so it has no report and may be shared.
+    """
     store.check_writable(name)
-    data, progress = prepared(data), progress or (lambda done: None)
-    history, clock = data.history, data.system.clock
+    promotion.check_kind(store, name, "demand")
+    data = prepared(data)
     origins = _validation_origins(data)
-    trial = fit(until(data, origins[0]), seed, effort * _VALIDATION_EFFORT, part_of(progress, 0, 0.27))
-    replayed = replay(trial.load(), data, origins, progress=part_of(progress, 0.27, 0.33))
-    errors = Errors(replayed)
-    scores = errors.headline()
+    trial = fit(until(data, origins[0]), seed, effort * _TRIAL_EFFORT, part_of(progress, 0, 0.27)).load()
+    replayed = replay(trial, data, origins, progress=part_of(progress, 0.27, 0.33))
+    scores = Errors(replayed).headline()
     final = fit(data, seed, effort, part_of(progress, 0.33, 1), keep_counts)
 
-    first, last = clock.iso(history.first_hour), clock.iso(history.end_hour - 1)
-    actual, mean, low, high = (
-        values[:, :, 0, 0].ravel() for values in (replayed.actual, replayed.mean, errors.low, errors.high)
-    )
-    findings = Findings(
-        title=name,
-        facts={
-            "Data": f"{first[:10]} to {last[:10]}" + (" (synthetic)" if data.system.synthetic else ""),
-            "Stations": str(len(data.stations) or "none: the whole system"),
-            "Held out": f"the last {len(origins)} days, each forecast a day ahead",
-            "Seed": str(seed),
-        },
-        scores=scores,
-        losses=final.losses,
-        held_out=HeldOut(
-            f"{final.manifest['flows'][0]} an hour",
-            [clock.iso(hour)[:10] for hour in range(origins[0], origins[-1] + 24)],
-            actual,
-            mean,
-            low,
-            high,
-        ),
-        warnings=[_LOSES.format(**scores)] if scores.get("gain", 0) < 0 else [],
-    )
-    manifest = final.manifest | {
-        "data": {"first": first, "last": last, "sha256": _digest(data), "synthetic": data.system.synthetic},
-        "seed": seed,
-        "scores": scores,
-        "validation_days": len(origins),
-        "credit": data.system.credit,
-    }
-    version = store.add(name, final.files | ({REPORT_FILE: render(findings)} if keep_counts else {}), manifest)
-    promoted = promote and (scores.get("gain", 0) >= 0 or store.current(name) is None)
+    findings = _findings(name, data, seed, final, replayed, scores)
+    files = final.files | ({REPORT_FILE: render(findings)} if keep_counts else {})
+    description = {"seed": seed, "scores": scores, "validation_days": len(origins), "credit": data.system.credit}
+    manifest = final.manifest | description | {"data": _describe(data)}
+    version = store.add(name, files, manifest)
+
+    objections: list[str] = []
+    head_to_head = None
+    if promote is not False and (current := promotion.served_model(store, name)):
+        new = DemandModel(name, version, manifest, files)
+        objections, head_to_head = _objections(Version.of(current), new, trial, data, origins)
+    promoted = not objections if promote is None else promote
     if promoted:
         store.promote(name, version)
-    return Trained(version, scores, len(origins), promoted, findings.all_warnings())
+    return Trained(version, scores, len(origins), promoted, findings.all_warnings(), objections, head_to_head)
 
 
-_LOSES = (
-    "On the held-out days it scores worse than the weekly mean: a quantile loss of {wql} against {weekly_mean_wql}."
-)
+def _objections(
+    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
+) -> tuple[list[str], promotion.HeadToHead | None]:
+    """Returns why the new version should not replace the current one, and how the two score if they can be compared."""
+    # The data's own last weeks stand in, since a shareable version keeps none.
+    end = data.history.end_hour
+    new_version = replace(Version.of(new), last_weeks=data.history.between(end - KEPT_HOURS, end))
+    if objections := promotion.why_data_is_worse(current, new_version):
+        return objections, None
+    head_to_head = promotion.head_to_head(current, new, trial, data, origins)
+    if head_to_head and head_to_head.is_worse:
+        objections.append(f"it forecasts worse: {head_to_head}")
+    if loss := _loss_to_the_weekly_mean(new.manifest["scores"]):
+        objections.append(f"it {loss}")
+    return objections, head_to_head
+
+
+def _loss_to_the_weekly_mean(scores: dict[str, float]) -> str | None:
+    if scores.get("gain", 0) >= 0:
+        return None
+    return f"scores worse than the weekly mean: a quantile loss of {scores['wql']} against {scores['weekly_mean_wql']}"
 
 
 def _validation_origins(data: DataSet) -> range:
-    """The last days with trips. They take at most a quarter of the hours that have any."""
+    """Returns the starts of the last days with trips. They take at most a quarter of the hours that have any."""
     busy = np.flatnonzero((data.history.counts > 0).any(axis=(1, 2))) + data.history.first_hour
     if len(busy) < 24:
         raise InvalidInputError(f"the counts have trips in only {len(busy)} hours, too few to learn from")
@@ -117,8 +126,46 @@ def _validation_origins(data: DataSet) -> range:
     return range(end - 24 * days, end, 24)
 
 
-def _digest(data: DataSet) -> str:
-    digest = hashlib.sha256(f"{data.history.first_hour} {data.history.station_ids}".encode())
-    for array in (data.history.counts, data.history.shares, data.history.weather):
+def _findings(
+    name: str, data: DataSet, seed: int, final: Fitted, replayed: Replayed, scores: dict[str, float]
+) -> Findings:
+    """Returns what the report shows. Its chart is of the system's first flow."""
+    history, clock = data.history, data.system.clock
+    period = f"{clock.iso(history.first_hour)[:10]} to {clock.iso(history.end_hour - 1)[:10]}"
+    facts = {
+        "Data": period + (" (synthetic)" if data.system.synthetic else ""),
+        "Stations": str(len(data.stations) or "none: the whole system"),
+        "Held out": f"the last {len(replayed.origins)} days, each forecast a day ahead",
+        "Seed": str(seed),
+    }
+    charted = np.s_[:, :, :1, :1]
+    of_system = Comparison(
+        replayed.actual[charted], replayed.mean[charted], replayed.dispersion[charted], replayed.weekly_mean[charted]
+    )
+    deciles = of_system.deciles()
+    held_out = HeldOut(
+        quantity=f"{final.manifest['flows'][0]} an hour",
+        days=[clock.iso(hour)[:10] for hour in range(replayed.origins[0], replayed.origins[-1] + 24)],
+        actual=of_system.actual.ravel(),
+        predicted=of_system.mean.ravel(),
+        low=deciles[0].ravel(),
+        high=deciles[-1].ravel(),
+    )
+    loss = _loss_to_the_weekly_mean(scores)
+    warnings = [f"On the held-out days it {loss}."] if loss else []
+    return Findings(title=name, facts=facts, scores=scores, losses=final.losses, held_out=held_out, warnings=warnings)
+
+
+def _describe(data: DataSet) -> dict[str, object]:
+    """Returns what the manifest says of the training data."""
+    history, clock = data.history, data.system.clock
+    digest = hashlib.sha256(f"{history.first_hour} {history.station_ids}".encode())
+    for array in (history.counts, history.shares, history.weather):
         digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    return {
+        "first": clock.iso(history.first_hour),
+        "last": clock.iso(history.end_hour - 1),
+        "weather_hours": promotion.weather_hours(history),
+        "sha256": digest.hexdigest(),
+        "synthetic": data.system.synthetic,
+    }

@@ -1,0 +1,199 @@
+"""Whether a new version may replace the current one.
+
+It must be of the same kind and system, be built on data that is neither older nor poorer, and forecast no worse.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bikecast.data.history import DataSet, Floats, History
+from bikecast.data.identity import why_different
+from bikecast.data.system import Station
+from bikecast.data.weather import WEATHER_COLUMNS
+from bikecast.errors import DamagedVersionError, InvalidInputError, NotFoundError
+from bikecast.importing.report import some_of
+from bikecast.model.demand.model import DemandModel
+from bikecast.store.loading import load
+from bikecast.store.store import Store
+from bikecast.training.versions import Version, columns_in, daily_errors
+
+_OLDER_BY_HOURS = 24  # an export that ends at midnight may replace observations that reached the afternoon
+_PART_KEPT = 0.9  # of the hours, weather and capacities: a rolling window gains and loses a little each week
+_PART_OF_TRIPS_KEPT = 0.75
+_ACTIVE_HOURS, _ACTIVE_TRIPS = 2 * 168, 10
+_FEWEST_SHARED_HOURS = 3 * 24
+# Seeds differ by a few percent, so a loss counts as worse only beyond the days' noise, within these bounds.
+_STANDARD_ERRORS, _LEAST_TOLERANCE, _MOST_TOLERANCE = 3, 0.05, 0.3
+
+
+@dataclass(frozen=True)
+class HeadToHead:
+    """The quantile losses of the current version and the new one, on the same days."""
+
+    days: int
+    current_loss: float
+    new_loss: float
+    standard_error: float
+    """Of the difference between the two."""
+
+    @property
+    def is_worse(self) -> bool:
+        bounds = _LEAST_TOLERANCE * self.current_loss, _MOST_TOLERANCE * self.current_loss
+        return bool(self.new_loss - self.current_loss > np.clip(_STANDARD_ERRORS * self.standard_error, *bounds))
+
+    def __str__(self) -> str:
+        return f"a quantile loss of {self.new_loss:.3f} against {self.current_loss:.3f} on the same {self.days} days"
+
+
+def check_kind(store: Store, name: str, kind: Literal["demand", "table"]) -> None:
+    """Refuses to add a model of one kind under a name of the other kind, whose callers would lose their answers."""
+    for version in _promoted_latest_first(store, name):
+        with suppress(DamagedVersionError, NotFoundError):
+            if (stored_kind := store.manifest(name, version)["kind"]) != kind:
+                raise InvalidInputError(
+                    f"{name} is a {stored_kind} model; give the {kind} model another --name", "name"
+                )
+            return
+
+
+def served_model(store: Store, name: str) -> DemandModel | None:
+    """Returns the demand model that servers answer with: the current version, or if it is damaged the last good one."""
+    for version in _promoted_latest_first(store, name):
+        with suppress(DamagedVersionError, NotFoundError):
+            model = load(store.read(name, version))
+            return model if isinstance(model, DemandModel) else None
+    return None
+
+
+def weather_hours(history: History) -> dict[str, int]:
+    """Returns in how many hours each weather column is known, for the manifest."""
+    known = (~np.isnan(history.weather)).sum(axis=0).tolist()
+    return {column: hours for column, hours in zip(WEATHER_COLUMNS, known, strict=True) if hours}
+
+
+def why_data_is_worse(current: Version, new: Version) -> list[str]:
+    """Returns each way in which the new version's data is for another system, older, or poorer."""
+    if difference := why_different(current.identity, new.identity):
+        return [f"it is for another bike system: {difference}"]
+    checks = (_older_or_shorter, _lost_inputs, _lost_stations, _altered_counts)
+    return [reason for check in checks for reason in check(current, new)]
+
+
+def head_to_head(
+    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
+) -> HeadToHead | None:
+    """Scores both versions on the days from `origins`, or returns None if those hold no trips for them.
+
+    A model scores better on days that it was trained on. So the current version meets the new one on the days that
+    both have seen, and on the others it meets the new one's `trial`, which was trained on none of these days.
+    """
+    seen_days = int((np.array(origins) < current.end_hour).sum())
+    current_losses, new_losses, trips = [], [], []
+    for challenger, days in ((new, origins[:seen_days]), (trial, origins[seen_days:])):
+        if days:
+            of_current, of_new = daily_errors([current.model, challenger], data, days)
+            scored = of_current.trips > 0
+            current_losses += of_current.pinball_loss[scored].tolist()
+            new_losses += of_new.pinball_loss[scored].tolist()
+            trips += of_current.trips[scored].tolist()
+    if not trips:
+        return None
+    spread = np.subtract(new_losses, current_losses).std(ddof=1) if len(trips) > 1 else np.inf
+    return HeadToHead(
+        days=len(trips),
+        current_loss=sum(current_losses) / sum(trips),
+        new_loss=sum(new_losses) / sum(trips),
+        standard_error=float(spread * len(trips) ** 0.5 / sum(trips)),
+    )
+
+
+def _promoted_latest_first(store: Store, name: str) -> list[str]:
+    with suppress(DamagedVersionError):
+        return store.promoted(name)[::-1]
+    return []
+
+
+def _older_or_shorter(current: Version, new: Version) -> Iterator[str]:
+    if new.end_hour <= current.end_hour - _OLDER_BY_HOURS:
+        new_end, current_end = (current.model.system.clock.iso(v.end_hour - 1)[:10] for v in (new, current))
+        yield f"its data is older: it ends on {new_end}, not on {current_end}"
+    if new.counted_hours < _PART_KEPT * current.counted_hours:
+        yield f"its data is shorter: {new.counted_hours // 24:,} days of counts, not {current.counted_hours // 24:,}"
+
+
+def _lost_inputs(current: Version, new: Version) -> Iterator[str]:
+    had, has = current.model, new.model
+    if flows := [flow for flow in had.flows if flow not in has.flows]:
+        yield f"it has lost the {flows[0]}"
+    if columns := _lost_weather(had, has):
+        yield f"it has lost weather: {', '.join(columns)}"
+
+    clock = had.system.clock
+    years = range(clock.time(int(new.spans[0, 0])).year, clock.time(new.end_hour).year + 2)
+    lost_holidays = had.system.holiday_dates(years) - has.system.holiday_dates(years)
+    if days := sorted(day.isoformat() for day in lost_holidays if day.year in years):
+        yield f"it has lost holidays: {some_of(days)}"
+    if had.system.latitude is not None and has.system.latitude is None:
+        yield "it has lost the system's position"
+    if has.system.synthetic and not had.system.synthetic:
+        yield "its data is synthetic"
+
+
+def _lost_weather(had: DemandModel, has: DemandModel) -> list[str]:
+    """Returns the weather columns that the one model uses, and that the other's data has much less of."""
+    hours_before, hours_now = (model.manifest["data"].get("weather_hours") for model in (had, has))
+    if hours_before is None or hours_now is None:  # the first release did not record them
+        return [column for column in had.weather_columns if column not in has.weather_columns]
+    return [c for c in had.weather_columns if hours_now.get(c, 0) < _PART_KEPT * hours_before.get(c, 0)]
+
+
+def _lost_stations(current: Version, new: Version) -> Iterator[str]:
+    """Only stations in use matter: one that closed long ago may drop out of a rolling window."""
+    active = _active_stations(current)
+    columns = columns_in(new.model.stations, active)
+    if lost := [station.station_id for position, station in enumerate(active) if position not in columns]:
+        yield f"it has lost {len(lost):,} of {len(active):,} stations in use: {some_of(lost)}"
+    for attribute, plural in (("capacity", "capacities"), ("latitude", "positions")):
+        had = [column for position, column in columns.items() if getattr(active[position], attribute) is not None]
+        kept = sum(getattr(new.model.stations[column], attribute) is not None for column in had)
+        if kept < _PART_KEPT * len(had):
+            yield f"it has lost the {plural} of {len(had) - kept:,} stations"
+
+
+def _active_stations(version: Version) -> list[Station]:
+    """Returns the stations that had trips in the version's last two weeks, or all if it kept no counts."""
+    stations = version.model.stations
+    if not (stations and version.has_counts):
+        return list(stations)
+    trips = np.nansum(version.last_weeks.counts[-_ACTIVE_HOURS:], axis=(0, 2))
+    return [station for station, count in zip(stations, trips, strict=True) if count >= _ACTIVE_TRIPS]
+
+
+def _altered_counts(current: Version, new: Version) -> Iterator[str]:
+    """Scores on the new data cannot show that it is wrong, but the days that both versions hold can."""
+    first, end = max(current.last_weeks.first_hour, new.last_weeks.first_hour), min(current.end_hour, new.end_hour)
+    flow = current.model.flow_positions[0]
+    had, has = (version.last_weeks.between(first, end).counts[..., flow] for version in (current, new))
+    in_both = np.flatnonzero(~np.isnan(had).all(axis=1) & ~np.isnan(has).all(axis=1))
+    if len(in_both) < _FEWEST_SHARED_HOURS:
+        return
+    day_before, day_now = (_median_day(in_both % 24, np.nansum(counts[in_both], axis=1)) for counts in (had, has))
+    misfit = {shift: np.abs(np.roll(day_before, shift) - day_now).sum() for shift in range(-11, 13)}
+    shift = min(misfit, key=misfit.__getitem__)
+    if day_now.sum() < _PART_OF_TRIPS_KEPT * day_before.sum():
+        yield f"it has lost {1 - day_now.sum() / day_before.sum():.0%} of the trips on the days that both cover"
+    elif misfit[shift] < misfit[0] / 2:
+        yield f"its counts are {abs(shift)} h {'later' if shift > 0 else 'earlier'} on the days that both cover"
+
+
+def _median_day(hour_of_day: NDArray[np.int64], trips: Floats) -> Floats:
+    """Returns the usual trips in each of 24 hours. Medians, because curing a few false counts is no loss."""
+    day = np.zeros(24, np.float32)
+    for hour in np.unique(hour_of_day):
+        day[hour] = np.median(trips[hour_of_day == hour])
+    return day

@@ -1,0 +1,1 @@
+"""The Python API of offline work: importing, training, backtesting and comparing. The commands call it too."""

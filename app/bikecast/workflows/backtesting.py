@@ -1,0 +1,57 @@
+"""`bikecast.backtest`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bikecast.data.history import DataSet
+from bikecast.errors import InvalidInputError
+from bikecast.model.demand.request import MAX_HOURS
+from bikecast.predictor.results import DocumentResult
+from bikecast.training.demand.descent import Progress
+from bikecast.training.evaluation import evaluate
+from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
+from bikecast.workflows.sources import Location, data_set
+
+_MAX_DAYS = 36_500
+
+
+class BacktestResult(DocumentResult):
+    """The figures of a backtest. Its document is what `bikecast backtest --json` prints."""
+
+    def to_pandas(self, table: str = "overall") -> pd.DataFrame:
+        """Returns one of the tables, such as `overall`, `by_lead`, `by_hour`, `by_station` or `failed_trips`."""
+        tables: dict[str, Any] = {name: rows for name, rows in self._document.items() if isinstance(rows, Mapping)}
+        if table not in tables:
+            raise InvalidInputError(f"table: there is no {table!r}, only {', '.join(tables)}", "table")
+        frame = pd.DataFrame.from_dict(tables[table], orient="index")
+        return frame.rename(columns={0: table})  # a table of plain numbers has one column
+
+
+def backtest(
+    data: Location | DataSet,
+    *,
+    days: int = 28,
+    hours: int = 24,
+    start_hour: int = 0,
+    weather: bool = True,
+    seed: int = 0,
+    effort: float = 1.0,
+    progress: Progress = ignore_progress,
+) -> BacktestResult:
+    """Trains on all but the last `days` of a data set, forecasts those one by one, and scores the forecasts.
+
+    Each forecast covers `hours` from `start_hour` o'clock, and with `weather` is given the weather that then happened.
+    """
+    figures = evaluate(
+        data_set(data),
+        days=whole_number(days, "days", 1, _MAX_DAYS),
+        hours=whole_number(hours, "hours", 1, MAX_HOURS),
+        start_hour=whole_number(start_hour, "start_hour", 0, 23),
+        with_weather=weather,
+        seed=whole_number(seed, "seed", 0, MAX_SEED),
+        progress=progress,
+        effort=check_effort(effort),
+    )
+    return BacktestResult(figures)
