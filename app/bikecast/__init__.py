@@ -26,13 +26,16 @@ if TYPE_CHECKING:
         AdviceResult,
         DemandExplanationResult,
         ForecastResult,
+        PlanResult,
         PredictionResult,
         Result,
+        ScoresResult,
         TableExplanationResult,
     )
     from bikecast.workflows.backtesting import BacktestResult, backtest
     from bikecast.workflows.comparing import ComparisonResult, compare
     from bikecast.workflows.importing import ImportResult, import_data
+    from bikecast.workflows.promoting import promote, rollback
     from bikecast.workflows.training import TrainingResult, train
 
 __all__ = [
@@ -47,9 +50,11 @@ __all__ = [
     "ImportResult",
     "InvalidInputError",
     "NotFoundError",
+    "PlanResult",
     "PredictionResult",
     "Predictor",
     "Result",
+    "ScoresResult",
     "TableExplanationResult",
     "TooLargeError",
     "TrainingResult",
@@ -58,6 +63,8 @@ __all__ = [
     "compare",
     "import_data",
     "load",
+    "promote",
+    "rollback",
     "train",
 ]
 
@@ -70,15 +77,19 @@ _MODULE_OF = {
     "DemandExplanationResult": "predictor.results",
     "ForecastResult": "predictor.results",
     "ImportResult": "workflows.importing",
+    "PlanResult": "predictor.results",
     "PredictionResult": "predictor.results",
     "Predictor": "predictor.predictor",
     "Result": "predictor.results",
+    "ScoresResult": "predictor.results",
     "TableExplanationResult": "predictor.results",
     "TrainingResult": "workflows.training",
     "backtest": "workflows.backtesting",
     "compare": "workflows.comparing",
     "import_data": "workflows.importing",
     "load": "predictor.loading",
+    "promote": "workflows.promoting",
+    "rollback": "workflows.promoting",
     "train": "workflows.training",
 }
 

@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import pytest
 
+import bikecast
 from bikecast.cli.main import main
 from bikecast.data.folder import write_data_set
 from bikecast.data.simulation import simulate
@@ -26,6 +28,13 @@ FORMULA = '=HYPERLINK("x") & Café'
 def _no_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("BIKECAST_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _quick_training(monkeypatch):
+    """The commands have no option for it, and these tests are not about accuracy."""
+    monkeypatch.setattr(bikecast, "train", partial(bikecast.train, effort=0.02))
+    monkeypatch.setattr(bikecast, "backtest", partial(bikecast.backtest, effort=0.02))
 
 
 @pytest.fixture

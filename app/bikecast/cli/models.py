@@ -84,14 +84,14 @@ def compare(
 @app.command()
 def promote(name: str, version: str, store: StoreOption = None) -> None:
     """Make a version current. Running servers take it up by themselves."""
-    open_store(store).promote(name, version)
+    bikecast.promote(name, version, store=store)
     typer.echo(f"{name} version {version} is current")
 
 
 @app.command()
 def rollback(name: str, store: StoreOption = None) -> None:
     """Restore the version that was current before."""
-    typer.echo(f"{name} version {open_store(store).rollback(name)} is current again")
+    typer.echo(f"{name} version {bikecast.rollback(name, store=store)} is current again")
 
 
 def _show_side_by_side(rows: tuple[tuple[str, str, str], ...], versions: list[dict[str, Any]]) -> None:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bikecast.clock import Clock
 from bikecast.data.weather import WeatherRow
+from bikecast.dispatch.plans.request import FORECAST_HOURS
 from bikecast.errors import InvalidInputError
 from bikecast.importing import read_weather
 from bikecast.model.demand import request as requests
@@ -23,7 +24,7 @@ from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE
 Request = TypeVar("Request", bound=BaseModel)
 Time = str | date | np.datetime64
 
-_ID_FIELDS = {"id", "station_id", "stations", "aliases", "from", "to", "trip_id", "start_station_id", "end_station_id"}
+_ID_FIELDS = {"id", "station_id", "next_station_id", "stations", "from", "to"}
 _FAULTS_SHOWN = 5
 _WEATHER = TypeAdapter(list[WeatherRow])
 
@@ -43,11 +44,10 @@ def build_request(shape: type[Request], fields: Mapping[str, Any], clock: Clock 
             return shape.model_validate(_plain_fields(fields))
     request: Any = build_request(shape, {**fields, "weather": None})
     first = clock.current_hour() if request.start is None else clock.hour_at(clock.seconds(request.start, "start"))
-    hours = getattr(request, "hours", requests.MAX_HOURS)
     if isinstance(weather := fields["weather"], str | PathLike):
-        rows = weather_from_file(Path(weather), clock, first, hours)
+        rows = weather_from_file(Path(weather), clock, first, request.hours)
     else:
-        rows = _weather_from_rows(weather, clock, first + hours + HOURS_AFTER + 1)
+        rows = _weather_from_rows(weather, clock, _weather_end(first, request.hours))
     with_weather: Request = request.model_copy(update={"weather": rows})
     return with_weather
 
@@ -74,7 +74,7 @@ def weather_from_file(
     weather = read_weather(path, clock, timezone, date_order)
     if not weather.rows(clock, first, first + hours):
         raise InvalidInputError(f"{path} has no weather for the {hours} hours from {clock.iso(first)}", "weather")
-    return tuple(weather.rows(clock, first - HOURS_BEFORE, first + hours + HOURS_AFTER))
+    return tuple(weather.rows(clock, first - HOURS_BEFORE, _weather_end(first, hours)))
 
 
 @contextmanager
@@ -101,6 +101,11 @@ def _as_invalid_input(*within: str) -> Iterator[None]:
             fields.append(field)
             sentences.append(": ".join(filter(None, (field, cause.removeprefix("Value error, ")))))
         raise InvalidInputError("; ".join(sentences), fields[0] or None) from None
+
+
+def _weather_end(first: int, hours: int) -> int:
+    """Returns the first hour whose weather cannot matter. A plan looks further, and starts at any minute."""
+    return first + max(hours, FORECAST_HOURS) + 1 + HOURS_AFTER
 
 
 def _weather_from_rows(weather: Any, clock: Clock, end: int) -> tuple[WeatherRow, ...]:

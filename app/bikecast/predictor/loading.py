@@ -2,13 +2,17 @@
 
 import weakref
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
+from bikecast.dispatch.plans.travel import TravelTimes
 from bikecast.live.observations import Observations
+from bikecast.live.scores.scorecard import read_scores
+from bikecast.live.travel_times import StoredTravelTimes
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.table.model import TableModel
+from bikecast.predictor.inputs import Time, naming_the_field, parse_hour
 from bikecast.predictor.predictor import Predictor
+from bikecast.predictor.results import ScoresResult
 from bikecast.settings import Settings
 from bikecast.store import loading
 from bikecast.store.store import Store
@@ -19,8 +23,18 @@ class StoredPredictor(Predictor):
 
     def __init__(self, model: DemandModel | TableModel, observations: Observations) -> None:
         self._observations = observations
+        self._travel_times = StoredTravelTimes(observations)
         self._close = weakref.finalize(self, observations.close)
-        super().__init__(model, observations.of(model.name) if isinstance(model, DemandModel) else None)
+        super().__init__(model, observations.of(model) if isinstance(model, DemandModel) else None)
+
+    def scores(self, days: int = 7, last_day: Time | None = None) -> ScoresResult:
+        """Scores the forecasts that a server kept, over the `days` up to `last_day` (default: yesterday)."""
+        forecaster = self.forecaster
+        clock = forecaster.model.system.clock
+        day = None if last_day is None else clock.time(parse_hour(last_day, clock, "last_day")).date()
+        self._catch_up()
+        with naming_the_field():
+            return ScoresResult(read_scores(self._observations, forecaster, days, day), clock)
 
     def close(self) -> None:
         """Closes the connection to the database now, and not when the predictor is dropped."""
@@ -36,6 +50,9 @@ class StoredPredictor(Predictor):
         if isinstance(self.model, DemandModel):
             self._observations.refresh()  # a database that is away is an error, not a forecast without recent counts
 
+    def _stored_travel_times(self) -> TravelTimes | None:
+        return self._travel_times.read(self.forecaster.model)
+
 
 def load(name: str, store: str | PathLike[str] | None = None, version: str | int | None = None) -> StoredPredictor:
     """Returns a model's current version, or the one asked for, ready to answer as the server would.
@@ -43,6 +60,6 @@ def load(name: str, store: str | PathLike[str] | None = None, version: str | int
     `store` is the model store's folder: by default BIKECAST_STORE, else ./model_store. The observations are those in
     BIKECAST_DATABASE_URL, else the store's own.
     """
-    settings = Settings(store=None if store is None else Path(store))
+    settings = Settings(store=store)
     stored = Store(settings.store).read(name, None if version is None else str(version))
     return StoredPredictor(loading.load(stored), Observations(settings.database))

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
-from bikecast.data import gbfs
+from bikecast.data.gbfs_status import SystemStatus
 from bikecast.data.history import Observed
+from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow
-from bikecast.dispatch.advice import advise, check_model
+from bikecast.dispatch.plans.request import PlanRequest
+from bikecast.dispatch.plans.travel import TravelTimes
 from bikecast.dispatch.request import RebalanceRequest
+from bikecast.dispatch.situation import check_model
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
@@ -23,6 +26,7 @@ from bikecast.predictor.results import (
     AdviceResult,
     DemandExplanationResult,
     ForecastResult,
+    PlanResult,
     PredictionResult,
     TableExplanationResult,
 )
@@ -60,8 +64,6 @@ class Predictor:
         """A row for each station that was trained on or observed since: its id, name, position and capacity."""
         import pandas as pd
 
-        from bikecast.data.system import Station
-
         self._catch_up()
         rows = [station.model_dump() for station in self.forecaster.stations()]
         return pd.DataFrame(rows, columns=list(Station.model_fields))
@@ -83,7 +85,7 @@ class Predictor:
         request: RebalanceRequest | None = None,
         /,
         *,
-        feed: gbfs.Snapshot | None = None,
+        feed: SystemStatus | None = None,
         provided: Sequence[WeatherRow] = (),
         **fields: Any,
     ) -> AdviceResult:
@@ -93,10 +95,35 @@ class Predictor:
         `station_status`. Other fields: `start`, `hours`, `weather`, `closures`, `pending_moves`, `depot`,
         `lead_minutes`, `max_bikes_moved`, `failed_return_weight`, `service_level` and `costs`.
         """
+        from bikecast.dispatch.advice import advise  # it imports Numba, which forecasts do without
+
         forecaster = self.forecaster
         check_model(forecaster)
         with self._asking(RebalanceRequest, request, fields) as request:
             return AdviceResult(advise(forecaster, request, feed, provided), forecaster.model.system.clock)
+
+    def plan(
+        self,
+        request: PlanRequest | None = None,
+        /,
+        *,
+        feed: SystemStatus | None = None,
+        provided: Sequence[WeatherRow] = (),
+        travel_times: TravelTimes | None = None,
+        **fields: Any,
+    ) -> PlanResult:
+        """Plans a route for each of `vans`, a frame of `id`, `capacity`, and `station_id` or a position.
+
+        The stock, `start`, `weather`, `closures` and `depot` are as for `advise`. Other fields: `hours`, `pace`,
+        `station_rules` and `costs`.
+        """
+        from bikecast.dispatch.plans.planner import plan  # it imports Numba too
+
+        forecaster = self.forecaster
+        check_model(forecaster)
+        with self._asking(PlanRequest, request, fields) as request:
+            routes = plan(forecaster, request, feed, provided, travel_times or self._stored_travel_times())
+        return PlanResult(routes, forecaster.model.system.clock)
 
     def predict(self, rows: "PredictRequest | pd.DataFrame | Sequence[Mapping[str, Any]]") -> PredictionResult:
         """Predicts a number or a class for each row, with a table model."""
@@ -124,6 +151,10 @@ class Predictor:
 
     def _catch_up(self) -> None:
         """Takes in new observations. A server does that on its own schedule, so here it is nothing."""
+
+    def _stored_travel_times(self) -> TravelTimes | None:
+        """Returns the matrix for a plan that was given none. A server passes its own."""
+        return None
 
     def _signed(self, answer: Mapping[str, Any]) -> dict[str, Any]:
         return {"model": self.name, "version": self.version, **answer}

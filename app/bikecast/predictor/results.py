@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import orjson
 
 from bikecast.clock import Clock
 from bikecast.data.history import Floats
+from bikecast.dispatch.plans import orders
+from bikecast.dispatch.plans.answer import Plan
+from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.forecaster import Forecaster
 
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-_TIME_COLUMNS = ("time", "by", "act_by", "arrive")
+_TIME_COLUMNS = ("time", "by", "act_by", "arrive", "depart")
 
 
 class Result(ABC):
@@ -168,6 +171,31 @@ class AdviceResult(DocumentResult):
         return self.moves
 
 
+class PlanResult(DocumentResult):
+    """A route for each van."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Returns a row for each stop, van by van."""
+        return self._frame(orders.stop_rows(self._plan()), orders.COLUMNS)
+
+    def to_html(self) -> str:
+        """Returns the work orders: a page to print, with a sheet for each driver."""
+        return orders.to_html(self._plan())
+
+    def _plan(self) -> Plan:
+        return cast(Plan, self._document)
+
+
+class ScoresResult(DocumentResult):
+    """How the forecasts that the service kept compare with what was then counted."""
+
+    def to_pandas(self, table: str = "by_day") -> "pd.DataFrame":
+        """Returns the table `by_day`, `by_station` or `doubted_hours`, or the single row `overall` or `system`."""
+        tables = {name: rows for name, rows in self._document.items() if isinstance(rows, list | Mapping)}
+        rows = choose_table(tables, table)
+        return self._frame([rows] if isinstance(rows, Mapping) else rows)
+
+
 class DemandExplanationResult(DocumentResult):
     """Why each hour's forecast is high or low."""
 
@@ -205,6 +233,13 @@ class TableExplanationResult(DocumentResult):
             columns = {"output": output, "value": explained["output"], "baseline": explained["baseline"], **effects}
             frames.append(pd.DataFrame(columns, self._index))
         return pd.concat(frames)
+
+
+def choose_table(tables: Mapping[str, Any], name: str) -> Any:
+    """Returns the table that `to_pandas` was asked for."""
+    if name not in tables:
+        raise InvalidInputError(f"table: there is no {name!r}, only {', '.join(tables)}", "table")
+    return tables[name]
 
 
 def _with_zoned_times(frame: "pd.DataFrame", clock: Clock) -> "pd.DataFrame":

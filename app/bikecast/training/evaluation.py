@@ -33,9 +33,11 @@ def evaluate(
     seed: int = 0,
     progress: Progress = lambda done: None,
     effort: float = 1.0,
+    vans: int = 0,
 ) -> dict[str, Any]:
     """Trains on all but the last `days`, forecasts `hours` from `start_hour` on each, and returns the figures."""
     data = prepared(data)
+    progress, van_progress = (part_of(progress, 0, 0.5), part_of(progress, 0.5, 1)) if vans else (progress, progress)
     history, clock = data.history, data.system.clock
     spare_days = len(history.counts) // 24 - FEWEST_DAYS
     if spare_days < days:
@@ -54,7 +56,7 @@ def evaluate(
 
     overall = {"stations": errors.scores()} if data.stations else {}
     station_ids = [station.station_id for station in data.stations]
-    return {
+    figures = {
         "first": clock.iso(first),
         "forecasts": len(origins),
         "overall": _scored_rows(overall | {"system": errors.system.sum().figures()}),
@@ -63,6 +65,11 @@ def evaluate(
         "by_station": _scored_rows(dict(zip(station_ids, errors.by_station(), strict=True))),
         "failed_trips": _failed_trips(data, daily) if model.flows == FLOWS else {},
     }
+    if vans:
+        from bikecast.training.van_backtest import replay_vans  # compiles with Numba, which the rest does without
+
+        figures["vans"] = replay_vans(model, data, first, vans, seed, van_progress, with_weather)
+    return figures
 
 
 def _scored_rows(table: Mapping[str, dict[str, float]]) -> Table:

@@ -130,7 +130,7 @@ def _lost_inputs(current: Version, new: Version) -> Iterator[str]:
     had, has = current.model, new.model
     if flows := [flow for flow in had.flows if flow not in has.flows]:
         yield f"it has lost the {flows[0]}"
-    if columns := _lost_weather(had, has):
+    if columns := _lost_weather(current, new):
         yield f"it has lost weather: {', '.join(columns)}"
 
     clock = had.system.clock
@@ -144,12 +144,14 @@ def _lost_inputs(current: Version, new: Version) -> Iterator[str]:
         yield "its data is synthetic"
 
 
-def _lost_weather(had: DemandModel, has: DemandModel) -> list[str]:
-    """Returns the weather columns that the one model uses, and that the other's data has much less of."""
+def _lost_weather(current: Version, new: Version) -> list[str]:
+    """Returns the weather columns that the current version uses, and that the new one's data has much less of."""
+    had, has = current.model, new.model
     hours_before, hours_now = (model.manifest["data"].get("weather_hours") for model in (had, has))
     if hours_before is None or hours_now is None:  # the first release did not record them
         return [column for column in had.weather_columns if column not in has.weather_columns]
-    return [c for c in had.weather_columns if hours_now.get(c, 0) < _PART_KEPT * hours_before.get(c, 0)]
+    expected = _PART_KEPT * min(new.counted_hours / current.counted_hours, 1)  # shorter data is an objection of its own
+    return [name for name in had.weather_columns if hours_now.get(name, 0) < expected * hours_before.get(name, 0)]
 
 
 def _lost_stations(current: Version, new: Version) -> Iterator[str]:

@@ -1,14 +1,13 @@
 """`bikecast.backtest`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
 from bikecast.data.history import DataSet
-from bikecast.errors import InvalidInputError
+from bikecast.dispatch.plans.request import MAX_VANS
 from bikecast.model.demand.request import MAX_HOURS
-from bikecast.predictor.results import DocumentResult
+from bikecast.predictor.results import DocumentResult, choose_table
 from bikecast.training.demand.descent import Progress
 from bikecast.training.evaluation import evaluate
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
@@ -22,10 +21,8 @@ class BacktestResult(DocumentResult):
 
     def to_pandas(self, table: str = "overall") -> pd.DataFrame:
         """Returns one of the tables, such as `overall`, `by_lead`, `by_hour`, `by_station` or `failed_trips`."""
-        tables: dict[str, Any] = {name: rows for name, rows in self._document.items() if isinstance(rows, Mapping)}
-        if table not in tables:
-            raise InvalidInputError(f"table: there is no {table!r}, only {', '.join(tables)}", "table")
-        frame = pd.DataFrame.from_dict(tables[table], orient="index")
+        tables = {name: rows for name, rows in self._document.items() if isinstance(rows, Mapping)}
+        frame = pd.DataFrame.from_dict(choose_table(tables, table), orient="index")
         return frame.rename(columns={0: table})  # a table of plain numbers has one column
 
 
@@ -36,6 +33,7 @@ def backtest(
     hours: int = 24,
     start_hour: int = 0,
     weather: bool = True,
+    vans: int = 0,
     seed: int = 0,
     effort: float = 1.0,
     progress: Progress = ignore_progress,
@@ -43,6 +41,7 @@ def backtest(
     """Trains on all but the last `days` of a data set, forecasts those one by one, and scores the forecasts.
 
     Each forecast covers `hours` from `start_hour` o'clock, and with `weather` is given the weather that then happened.
+    With `vans`, the days are also replayed with that many vans following plans.
     """
     figures = evaluate(
         data_set(data),
@@ -51,6 +50,7 @@ def backtest(
         start_hour=whole_number(start_hour, "start_hour", 0, 23),
         with_weather=weather,
         seed=whole_number(seed, "seed", 0, MAX_SEED),
+        vans=whole_number(vans, "vans", 0, MAX_VANS - 1),
         progress=progress,
         effort=check_effort(effort),
     )

@@ -61,7 +61,7 @@ def compare(
         # Counts by station serve a model of the whole system too, but not the reverse.
         newer = max(versions, key=lambda version: (bool(version.model.stations), version.has_counts, version.end_hour))
         with closing(Observations(settings.database)) as observations:
-            observed = observations.of(name)
+            observed = observations.of(newer.model)
             observations.refresh()
             data = own_counts(newer.model, observed)
     return ComparisonResult(compare_versions(versions[0], versions[1], data_set(data)))

@@ -16,6 +16,7 @@ from bikecast.training.demand import train as demand
 from bikecast.training.demand.descent import Progress
 from bikecast.training.recipes.train import train_recipe
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
+from bikecast.workflows.promoting import claim_observations
 from bikecast.workflows.sources import Location, Source, as_files, data_set
 
 
@@ -73,8 +74,9 @@ def train(
 
     learned, effort = data_set(data), check_effort(effort)
     end = None if until is None else parse_hour(until, learned.system.clock, "until")
-    with closing(Observations(settings.database)) as observations:
-        if with_observations:
+    claim_observations(settings, name)
+    if with_observations:
+        with closing(Observations(settings.database)) as observations:
             learned = observed.with_observations(learned, observations, name)
     if end is not None:
         learned = backtest.until(learned, end)
