@@ -117,7 +117,6 @@ def test_weekly_retraining_passes_with_other_seeds_a_rolling_window_and_more_sta
     assert trained.head_to_head.new_loss == pytest.approx(trained.head_to_head.current_loss, rel=0.05)
 
 
-@pytest.mark.xfail(reason="the model does not yet leave absurd counts out")
 def test_one_absurd_count_blinds_neither_the_scores_nor_the_comparison(store, city):
     data = editable(city.data)
     data.history.counts[-100, 0, 0] = 999_999

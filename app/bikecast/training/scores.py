@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bikecast.model.scoring import Comparison, ErrorSums
+from bikecast.model.scoring import ErrorSums
 from bikecast.training.backtest import Replayed
 
 
@@ -12,7 +12,7 @@ class Errors:
     """Each count's errors in a replay, as origins x hours x series x flows. The first series is the system."""
 
     def __init__(self, replayed: Replayed) -> None:
-        self.sums = ErrorSums.of(Comparison(replayed.actual, replayed.mean, replayed.dispersion, replayed.weekly_mean))
+        self.sums = ErrorSums.of(replayed)
         has_stations = replayed.actual.shape[2] > 1
         self.system = self.sums[:, :, :1]
         self.finest = self.sums[:, :, 1:] if has_stations else self.system

@@ -30,7 +30,7 @@ class Version:
 
     @classmethod
     def of(cls, model: DemandModel) -> Self:
-        spans = model.facts.spans
+        spans = model.metadata.spans
         end = int(spans[-1, 1])
         return cls(model, spans, Forecaster(model).counts(end - KEPT_HOURS, end))
 

@@ -14,6 +14,7 @@ from bikecast.training import backtest
 from bikecast.training.demand import observed
 from bikecast.training.demand import train as demand
 from bikecast.training.demand.descent import Progress
+from bikecast.training.promotion import served_model
 from bikecast.training.recipes.train import train_recipe
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
 from bikecast.workflows.promoting import claim_observations
@@ -77,7 +78,7 @@ def train(
     claim_observations(settings, name)
     if with_observations:
         with closing(Observations(settings.database)) as observations:
-            learned = observed.with_observations(learned, observations, name)
+            learned = observed.with_observations(learned, observations, name, judge=served_model(models, name))
     if end is not None:
         learned = backtest.until(learned, end)
     trained = demand.train(learned, name, models, seed, promote, effort, progress, keep_counts=not shareable)
