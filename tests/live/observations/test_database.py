@@ -74,7 +74,7 @@ def test_memory_holds_the_last_counts_and_older_hours_come_from_the_database(con
 
 
 def test_memory_holds_all_that_a_forecast_reads():
-    assert snapshot.KEPT_HOURS >= StateSettings().window_hours + 24 + HOURS_BEFORE
+    assert StateSettings().window_hours + 24 + HOURS_BEFORE <= snapshot.KEPT_HOURS
 
 
 @pytest.mark.parametrize("fault", ["away", "frozen"])

@@ -11,6 +11,7 @@ from fastapi.openapi.models import Example
 from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, TheService
 from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import Examples, examples, request_body
+from bikecast.api.routes.scores import Scorekeeper
 from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.api.validation import validate_bulk
@@ -62,6 +63,7 @@ async def observe(predictor: DemandPredictor, body: BulkBody, service: TheServic
 
     receipt = await service.writes.run(store)
     service.writes_seen.change()
+    await service.part(Scorekeeper).record_newest_day(predictor.name)
     receipt.doubted_hours = await _doubted_hours(forecaster, service)
     return receipt
 

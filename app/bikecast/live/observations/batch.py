@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class HourlyBatch:
         self.sent_ids = [row.get("station_id") or WHOLE_SYSTEM for row in request.counts]
         check_station_count(set(self.sent_ids), "counts")
         self._counts, self._shares = _table(request.counts, FLOWS), _table(request.counts, SHARES)
-        self._count_rows = _rows_by_hour(clock, (row["time"] for row in request.counts), "counts.{}.time")
+        self._count_rows = _rows_by_hour(clock, [row["time"] for row in request.counts], "counts.{}.time")
         self._complete = _rows_by_hour(clock, request.complete_hours, "complete_hours.{}")
         self._weather = weather_by_hour(clock, request.weather)
         self._parts = {}
@@ -77,7 +78,7 @@ class HourlyBatch:
 def weather_by_hour(clock: Clock, rows: Sequence[WeatherRow]) -> dict[int, dict[str, float]]:
     """Returns each hour's values by column, with a condition as its position in CONDITIONS."""
     weather: dict[int, dict[str, float]] = {}
-    for hour, positions in _rows_by_hour(clock, (row["time"] for row in rows), "weather.{}.time").items():
+    for hour, positions in _rows_by_hour(clock, [row["time"] for row in rows], "weather.{}.time").items():
         values = weather[hour] = {}
         for position in positions:
             row: Mapping[str, Any] = rows[position]
@@ -107,16 +108,19 @@ def check_station_count(station_ids: Collection[str], field: str) -> None:
         raise TooLargeError(f"this would make {len(station_ids):,} stations; a model may have {MAX_STATIONS:,}", field)
 
 
-def _rows_by_hour(clock: Clock, times: Iterable[datetime], field: str) -> dict[int, list[int]]:
+def _rows_by_hour(clock: Clock, times: Sequence[datetime], field: str) -> dict[int, list[int]]:
     hours: dict[tuple[datetime, int], int] = {}
-    rows = defaultdict(list)
-    for row, moment in enumerate(times):
-        # Datetimes that differ only in their fold are equal.
-        if (hour := hours.get(key := (moment, moment.fold))) is None:
+    rows, first_row = defaultdict[int, list[int]](list), 0
+    # Rows mostly come hour by hour, and hashing a datetime is slow. Those that differ only in their fold are equal.
+    for key, run in groupby(zip(times, [moment.fold for moment in times], strict=True)):
+        if key not in hours:
             if len(hours) == MAX_HOURS:
-                raise TooLargeError(f"a request may cover up to {MAX_HOURS:,} hours; split it", field.format(row))
-            hour = hours[key] = _unambiguous_hour(clock, moment, field.format(row))
-        rows[hour].append(row)
+                message = f"a request may cover up to {MAX_HOURS:,} hours; split it"
+                raise TooLargeError(message, field.format(first_row))
+            hours[key] = _unambiguous_hour(clock, times[first_row], field.format(first_row))
+        end_row = first_row + len(list(run))
+        rows[hours[key]].extend(range(first_row, end_row))
+        first_row = end_row
     return dict(rows)
 
 

@@ -29,14 +29,17 @@ class HourArrays(NamedTuple):
 
 def hour_arrays(hour: Hour, ids: StationIds, whole_hours_only: bool = False) -> HourArrays:
     """Returns an hour in the order of the known stations. A count of part of the hour has that part in its share."""
-    hour.rename(ids.own_ids(hour.station_ids))
-    columns = np.array([ids.column_of.get(station_id, -1) for station_id in hour.station_ids], np.intp)
+    columns = ids.columns(hour.station_ids)
+    if (columns < 0).any():
+        hour.rename(ids.own_ids(hour.station_ids))
+        columns = ids.columns(hour.station_ids)
     unknown = np.flatnonzero(columns < 0)
     columns[unknown] = len(ids.known) + np.arange(len(unknown))
 
     def in_columns(values: Floats) -> Floats:
         spread = np.full((len(ids.known) + len(unknown), len(FLOWS)), np.nan, np.float32)
-        spread[columns] = values
+        for flow in range(len(FLOWS)):  # several times as quick as whole rows
+            spread[:, flow][columns] = values[:, flow]
         return spread
 
     counts, parts = map(in_columns, hour.counts_and_parts())

@@ -36,7 +36,7 @@ PACKED_PREFIX = b"2"
 
 
 def blank_cells(stations: int) -> NDArray[Any]:
-    return _BLANK_CELL.repeat(stations)
+    return np.frombuffer(bytearray(_BLANK_CELL.tobytes() * stations), _CELL)
 
 
 @dataclass
@@ -90,9 +90,10 @@ class Hour:
         if self.lists_all_stations:
             omitted = ~(self.cells["posted_part"] > np.float32(part))
             omitted[listed] = False
-            self.cells["posted"][omitted] = self.cells["posted_part"][omitted] = np.nan
             self.cells["deleted"] = False
-            self.drop_blank_rows()
+            if omitted.any():
+                self.cells["posted"][omitted] = self.cells["posted_part"][omitted] = np.nan
+                self.drop_blank_rows()
 
     def add_trips(self, rows: Rows, changes: NDArray[np.int64]) -> None:
         """Adds departures and arrivals, or takes them back."""

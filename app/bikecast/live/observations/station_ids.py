@@ -1,6 +1,11 @@
 """Which station an id means: it may be the station's own, an alias, or one that a spreadsheet damaged."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bikecast.data.history import WHOLE_SYSTEM
 from bikecast.data.station_ids import restore_ids
@@ -25,12 +30,17 @@ class StationIds:
     def own_ids(self, sent: Collection[str]) -> list[str]:
         """Returns the id under which each one's counts are kept. An unknown id is only cleaned."""
         own_id = self._remembered
-        if unseen := set(sent).difference(own_id):
-            restored = restore_ids(unseen, self._own_id)
-            own_id = own_id | {given: self._own_id.get(found, found) or given for given, found in restored.items()}
-            if len(own_id) <= _MOST_REMEMBERED:
-                self._remembered = own_id
+        with suppress(KeyError):
+            return [own_id[station_id] for station_id in sent]
+        restored = restore_ids(set(sent).difference(own_id), self._own_id)
+        own_id = own_id | {given: self._own_id.get(found, found) or given for given, found in restored.items()}
+        if len(own_id) <= _MOST_REMEMBERED:
+            self._remembered = own_id
         return [own_id[station_id] for station_id in sent]
+
+    def columns(self, own_ids: Sequence[str]) -> NDArray[np.intp]:
+        """Returns each id's position among the known stations, or -1."""
+        return np.fromiter(map(self.column_of.get, own_ids, repeat(-1)), np.intp, len(own_ids))
 
     def is_known(self, sent: str) -> bool:
         """Returns whether this is, to the letter, the id or an alias of a known station."""

@@ -41,7 +41,7 @@ class TripBatch:
         starts = _times([row["start_time"] for row in rows], clock)
         self._started = starts.seconds
         self._ended = end_seconds(starts, _times([row.get("end_time") for row in rows], clock))
-        if (future := np.flatnonzero(self._started > time.time() + CLOCK_SKEW_SECONDS).tolist()) != []:
+        if future := np.flatnonzero(self._started > time.time() + CLOCK_SKEW_SECONDS).tolist():
             raise future_error(clock, rows[future[0]]["start_time"], f"trips.{future[0]}.start_time")
 
     def cleaned(self, ids: StationIds) -> dict[int, Trip]:
@@ -82,6 +82,6 @@ def _hash(trip_id: str) -> int:
 
 def _times(moments: Sequence[datetime | None], clock: Clock) -> Times:
     wall = [moment and (moment.replace(tzinfo=None) - EPOCH) // _SECOND for moment in moments]
-    offsets = (moment and moment.utcoffset() for moment in moments)
+    offsets = (moment.utcoffset() if moment else None for moment in moments)
     offset_seconds = [None if offset is None else offset.total_seconds() for offset in offsets]
     return localize(np.array(wall, np.float64), np.array(offset_seconds, np.float64), clock.zone)
