@@ -38,7 +38,7 @@ def recent_error(forecaster: Forecaster) -> RecentError | None:
     counted = forecaster.counts(first, end)
     weather = tuple(Weather(np.arange(first, end), counted.weather).rows(clock, first, end))
     request = ForecastRequest(start=clock.time(first), hours=end - first, weather=weather, quantiles=())
-    mean, dispersion = scoring.series_of(forecaster.forecast(request))
+    mean, dispersion = forecaster.forecast(request).series
     columns = len(counted.station_ids)
     comparison = scoring.compare(counted, model.flow_positions, mean, dispersion, np.zeros_like(mean[:, -columns:]))
     actual, errors = comparison.actual[:, -columns:], (comparison.mean - comparison.actual)[:, -columns:]

@@ -12,7 +12,6 @@ from bikecast.data.history import Floats, History
 from bikecast.model.demand import distribution
 from bikecast.model.demand.corrections.plausibility import Plausibility
 from bikecast.model.demand.corrections.screening import Screening, known_counts
-from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.settings import DoubtSettings, ScreeningSettings
 
 DECILES = tuple(level / 10 for level in range(1, 10))
@@ -142,13 +141,6 @@ def weekly_mean(past: History, hours: int, flows: list[int]) -> Floats:
     by_week, was_counted = mean_by(WEEK_HOURS)
     by_day, _ = mean_by(24)
     return np.where(was_counted, by_week, by_day)
-
-
-def series_of(forecast: Forecast) -> tuple[Floats, Floats]:
-    """Returns a forecast's means and dispersions as hours x series x flows: the system, then each station."""
-    mean = np.concatenate([forecast.system_mean[:, None], forecast.mean], axis=1)
-    dispersion = np.concatenate([forecast.system_dispersion[:, None], forecast.dispersion], axis=1)
-    return mean, dispersion
 
 
 def compare(counted: History, flows: list[int], mean: Floats, dispersion: Floats, baseline: Floats) -> Comparison:

@@ -120,6 +120,21 @@ def test_hours_empty_and_full_come_from_the_shares(replay):
     ]
 
 
+def test_doubted_hours_are_listed_and_left_out_until_they_are_corrected(replay, data):
+    lagging = [midnight(1) + 16, midnight(1) + 17]
+    replay.post(0, days=7)
+    clean = replay.scores(days=10)
+    replay.tell(counts=[row | {"departures": 0, "arrivals": 0} for row in count_rows(data, lagging[0], lagging[1] + 1)])
+    scores = replay.scores(days=10)
+
+    assert scores["doubted_hours"] == [{"time": at(hour), "reason": "too_few"} for hour in lagging]
+    assert scores["by_day"][1]["hours"] == 22
+    # Had they been scored, their forecast would have stayed in the sum.
+    assert scores["by_day"][1]["forecast"] < 0.9 * clean["by_day"][1]["forecast"]
+    replay.post(1)
+    assert replay.scores(days=10) == clean
+
+
 def test_one_mistyped_count_does_not_blind_the_score(replay):
     replay.post(0)
     clean = replay.scores()["overall"]

@@ -56,7 +56,7 @@ def _forecast(forecaster: Forecaster, day: Day, weather: ExpectedWeather) -> Kep
     model, hours = forecaster.model, day.end - day.first
     request = ForecastRequest(start=day.clock.time(day.first), hours=hours, weather=tuple(weather.given), quantiles=())
     forecast = forecaster.forecast(request, weather.provided)
-    mean, dispersion = scoring.series_of(forecast)
+    mean, dispersion = forecast.series
     past = forecaster.counts(day.first - scoring.WEEKLY_MEAN_HOURS, day.first)
     return KeptForecast(
         day=day.date,

@@ -21,7 +21,8 @@ from bikecast.model.demand.doubts import Doubt, doubt_documents
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.scoring import ErrorSums
 
-_DOUBT_REACH_DAYS = 6  # how far back one call of `doubted_hours` is sure to reach, whatever the clocks do
+# Doubts reach a week back, and are lifted if a fall lasts for days. So each look judges three days by the next three.
+_DOUBT_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,14 @@ def read_scores(
 
 def _doubts(forecaster: Forecaster, window: Sequence[Day]) -> list[Doubt]:
     """Returns the doubted hours of these days, each judged with the days after it in view."""
+    judge = Forecaster(forecaster.model, forecaster.observed)  # old days must not push out what serving has cached
     doubts: list[Doubt] = []
-    for position in reversed(range(0, len(window), _DOUBT_REACH_DAYS)):
-        days = window[position : position + _DOUBT_REACH_DAYS]
+    for position in range(0, len(window), _DOUBT_DAYS):
+        days = window[position : position + _DOUBT_DAYS]
         if any(has_observed_counts(forecaster, day) for day in days):
-            doubts += (d for d in forecaster.doubted_hours(days[-1].end) if days[0].first <= d.hour < days[-1].end)
-    return sorted(doubts)
+            found = judge.doubted_hours(days[-1].plus(_DOUBT_DAYS).end)
+            doubts += (doubt for doubt in found if days[0].first <= doubt.hour < days[-1].end)
+    return doubts
 
 
 def _score_day(forecaster: Forecaster, day: Day, kept: KeptForecast, doubted: Collection[int]) -> _ScoredDay:
