@@ -133,9 +133,11 @@ def test_a_total_row_is_not_an_example(tmp_path):
 def test_rows_that_are_left_out_are_counted(tmp_path):
     table = repairs()
     table.loc[[4, 9], "rain_mm"], table.loc[299, "depot"] = np.nan, "South"
+    table.loc[20, "depot"] = "Harbour."
     warnings = " ".join(train_on(tmp_path, table, training=BRIEF)[0].warnings)
     assert "2 of 300 rows were left out for an empty cell, in rain_mm; the first is row 6" in warnings
     assert "1 of 60 test rows were left out for a category that no training row has, in depot" in warnings
+    assert "depot is 'Harbour.' in row 22 alone" in warnings
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ def read_examples(path: Path, recipe: Recipe, seed: int) -> Examples:
         return Subset(rows, inputs, target.encode(rows[target.column], rows.cell_error))
 
     training_rows = encoded(training)
+    warnings += _lone_categories(training, known)
     return Examples(
         columns, target, _fit_scaling(recipe, columns, training_rows), training_rows, encoded(test), warnings
     )
@@ -163,6 +164,19 @@ def _categories(table: RecipeTable, column: str, limit: int) -> tuple[str, ...]:
         return math.inf if math.isnan(number) else number, name.casefold()
 
     return tuple(sorted(spellings.values(), key=order))
+
+
+def _lone_categories(training: RecipeTable, categories: Mapping[str, Sequence[str]]) -> list[str]:
+    """Returns a warning for each column with a category in a single row among common ones, as a typing error is."""
+    warnings = []
+    for column, names in categories.items():
+        positions = category_positions(training[column], names)
+        rows = np.bincount(positions)
+        if rows.min() == 1 and np.median(rows) >= _FEWEST_ROWS:
+            lone = int(rows.argmin())
+            row = training.row_numbers[positions == lone][0]
+            warnings.append(f"{column} is {names[lone]!r} in row {row} alone, and became a category; is it mistyped?")
+    return warnings
 
 
 def _fit_scaling(recipe: Recipe, columns: InputColumns, training: Subset) -> Scaling:

@@ -1,7 +1,6 @@
 """Trains a recipe on a table, tests it, and stores it as a new version."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from bikecast.errors import DamagedVersionError, InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.inspection.table import survey
 from bikecast.model.scaling import SCALING_FILE
 from bikecast.model.table.model import TableModel, whole_network
 from bikecast.model.table.network import Perceptron
 from bikecast.store.store import Store
+from bikecast.training.promotion import check_kind
 from bikecast.training.recipes import assessment
 from bikecast.training.recipes.examples import Examples, Subset, read_examples
 from bikecast.training.recipes.facets import facets
@@ -63,7 +62,7 @@ def train_recipe(
     """
     settings = read_recipe(recipe)
     store.check_writable(name)
-    _check_kind(store, name)
+    check_kind(store, name, "table")
     examples = read_examples(table, settings, seed)
     training, test = _scaled(examples, examples.training), _scaled(examples, examples.test)
     fitted = Trainer(settings, seed, progress).fit(training, test)
@@ -137,10 +136,3 @@ def _facts(recipe: Recipe, examples: Examples, fitted: FittedPerceptron, seed: i
     if recipe.credit:
         facts["Credit"] = recipe.credit
     return facts
-
-
-def _check_kind(store: Store, name: str) -> None:
-    """Refuses a demand model's name: dispatch would lose its forecasts the moment a table model became current."""
-    with suppress(DamagedVersionError):
-        if (current := store.current(name)) and store.manifest(name, current)["kind"] != "table":
-            raise InvalidInputError(f"{name} is a demand model; give the recipe's model another --name", "name")
