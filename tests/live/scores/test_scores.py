@@ -170,6 +170,11 @@ def test_a_whole_systems_model_is_scored_over_a_change_of_the_clocks(trained_sto
             counts=[{"time": at(hour), "departures": round(mean)} for hour, mean in enumerate(means, day.first)]
         )
         scores = replay.scores()
+        replay.tell(
+            counts=[{"time": at(hour), "departures": round(mean)} for hour, mean in enumerate(means[:24], day.end)]
+        )
+        two_days = replay.scores()
+    assert two_days["overall"]["weekly_mean_wql"] == two_days["by_day"][1]["weekly_mean_wql"] > 0
     assert (scores["by_day"][0]["hours"], scores["by_station"]) == (25, [])
     assert scores["overall"]["bias"] == pytest.approx(0, abs=0.01)
     assert scores["overall"]["coverage_80"] == scores["system"]["coverage_80"] == 1

@@ -31,6 +31,8 @@ class _Totals:
 
     station_ids: NDArray[np.str_]
     errors: ErrorSums
+    has_baseline: NDArray[np.bool_]
+    """False on a day with no counts in the weeks before it."""
     unavailable: NDArray[np.float64]
     """entries x 2: the hours empty and the hours full. NaN if that day has no shares."""
 
@@ -39,6 +41,7 @@ class _Totals:
         return cls(
             np.concatenate([part.station_ids for part in parts]),
             ErrorSums.concatenate([part.errors for part in parts]),
+            np.concatenate([part.has_baseline for part in parts]),
             np.concatenate([part.unavailable for part in parts]),
         )
 
@@ -46,11 +49,13 @@ class _Totals:
         """Returns the figures of the chosen entries together."""
         unavailable = self.unavailable[entries]
         empty, full = (None, None) if np.isnan(unavailable).all() else np.nansum(unavailable, 0).round(2).tolist()
-        return {**_figures(self.errors[entries].sum()), "empty_hours": empty, "full_hours": full}
+        return {**_figures(self.errors[entries], self.has_baseline[entries]), "empty_hours": empty, "full_hours": full}
 
 
 @dataclass(frozen=True)
 class _ScoredDay:
+    """A day's figures, and the sums that it adds to those of all days."""
+
     figures: DayFigures
     stations: _Totals
     system: ErrorSums
@@ -84,7 +89,8 @@ def read_scores(
     if scored:
         stations = _Totals.concatenate([day.stations for day in scored])
         overall, by_station = stations.figures(), _by_station(stations)
-        system = _figures(ErrorSums.concatenate([day.system for day in scored]).sum())
+        has_baseline = np.array([day.stations.has_baseline.any() for day in scored])
+        system = _figures(ErrorSums.concatenate([day.system for day in scored]), has_baseline)
     return Scores(
         model=model.name,
         version=model.version,
@@ -120,6 +126,7 @@ def _score_day(forecaster: Forecaster, day: Day, kept: KeptForecast, doubted: Co
     stations = _Totals(
         station_ids=np.array(counted.station_ids),
         errors=by_series[-len(counted.station_ids) :],
+        has_baseline=np.full(len(counted.station_ids), kept.weekly_mean.any()),
         unavailable=_unavailable_hours(forecaster, counted),
     )
     figures: DayFigures = {
@@ -171,9 +178,14 @@ def _by_station(totals: _Totals) -> list[StationFigures]:
     return [{"station_id": station_id, **totals.figures(own)} for station_id, own in entries.items()]
 
 
-def _figures(sums: ErrorSums) -> Figures:
-    ratios = sums.figures() | sums.calibration()
-    if not sums.weekly_mean_trips:  # with no counts before, there was no baseline to beat
-        ratios = {name: value for name, value in ratios.items() if name != "gain" and "weekly_mean" not in name}
-    totals = {"counted": round(float(sums.trips), 1), "forecast": round(float(sums.forecast_trips), 1)}
-    return cast(Figures, {name: (totals | ratios).get(name) for name in Figures.__annotations__})
+def _figures(errors: ErrorSums, has_baseline: NDArray[np.bool_]) -> Figures:
+    """Returns the figures of some entries together. The weekly mean is judged only on days when there was one."""
+    sums, compared = errors.sum(), errors[has_baseline].sum()
+    own = {"counted": round(float(sums.trips), 1), "forecast": round(float(sums.forecast_trips), 1)}
+    own |= sums.figures() | sums.calibration()
+    baseline = compared.figures() | compared.calibration()
+    figures = {}
+    for name in Figures.__annotations__:
+        needs_baseline = name == "gain" or name.startswith("weekly_mean")
+        figures[name] = (baseline if needs_baseline else own).get(name)
+    return cast(Figures, figures)
