@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import zipfile
 
 import openpyxl
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 from bikecast.errors import InvalidInputError, TooLargeError
-from bikecast.importing.tables import files
+from bikecast.importing.tables import delimited, files
 from tests.data.importer import HEADERS, rides, table
 
 ROWS = [(*row, 40.75, -74.5) for row in rides("2024-05-13", 2, ("094", "Café Töölö"), ("5379.10", "Elm St, North"))]
@@ -107,3 +108,62 @@ def test_archives_within_archives_have_a_limit(importer):
         content = zipped({name: content})
     with pytest.raises(TooLargeError, match="limit of 3 archives"):
         importer(importer.write("deep.zip", content))
+
+
+def test_a_quoted_line_end_may_lie_at_the_edge_of_a_block(importer, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 10)
+    rows = [(*row, 'first\nsecond\n"third"\nfourth') for row in rides("2024-05-01", 20)]
+    done = importer(table(rows, [*HEADERS, "note"]))
+    assert (done.said("read"), done.totals()) == (320, {"1": 320})
+
+
+def test_rows_after_a_short_one_are_read_once(importer, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 10)
+    rows = [(*row[1:], "member") for row in rides("2024-05-01", 20)]
+    rows[200] = rows[200][:-1]
+    assert importer(table(rows, [*HEADERS[1:], "user"])).said("read") == 320
+
+
+def test_a_quote_left_open_in_the_last_column_is_named(importer):
+    lines = table([(*row, "member") for row in rides("2024-05-01", 40)], [*HEADERS, "user"]).splitlines()
+    lines[600] = lines[600].replace("member", '"member')
+    with pytest.raises(InvalidInputError, match="quote that is never closed"):
+        importer("\n".join(lines))
+
+
+def test_an_accent_after_the_first_lines_is_read(importer, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_LINE_BYTES", 2000)
+    rows = rides("2024-05-01", 3) + rides("2024-05-02", 1, ("3", "Café Töölö"))
+    assert importer(table(rows).encode("latin-1")).stations.name["3"] == "Café Töölö"
+
+
+def as_record(row):
+    return dict(zip(TITLES, map(str, row), strict=True))
+
+
+def nested(row):
+    ends = {"start": {"time": {"$date": str(row[1])}, "station": {"id": row[3]}}, "end": {"time": str(row[2])}}
+    return ends | {"end_station_id": row[5], "track": [{"lat": 1}]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps([as_record(row) for row in ROWS]).encode("utf-16"),
+        json.dumps({"count": 32, "data": {"trips": [nested(row) for row in ROWS]}}, indent=1).encode(),
+        json.dumps({"features": [{"type": "Feature", "properties": as_record(row)} for row in ROWS]}).encode(),
+        gzip.compress("\n\n".join(json.dumps(nested(row)) for row in ROWS).encode()),
+    ],
+    ids=["a list", "nested", "GeoJSON", "lines"],
+)
+def test_json_of_many_shapes_is_found_in_a_folder(importer, content):
+    importer.write("in/about.json", '{"licence": "open"}')
+    done = importer(importer.write("in/trips.json", content).parent)
+    assert (done.totals(), done.totals("arrivals")) == ({"094": 32}, {"5379.10": 32})
+
+
+def test_json_that_is_cut_short_is_named(importer):
+    with pytest.raises(InvalidInputError, match=r"trips\.jsonl, line 2, is not valid JSON"):
+        importer(importer.write("trips.jsonl", json.dumps(as_record(ROWS[0])) + '\n{"ride_id": '))

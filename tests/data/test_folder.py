@@ -59,6 +59,49 @@ def test_a_folder_of_csv_files_keeps_ids_as_text(importer):
     assert read_data_set(importer.folder / "set").history.station_ids == ("094", "94")
 
 
+def hand_made(importer, **tables):
+    importer.write("set/system.toml", 'timezone = "Europe/Oslo"')
+    for name, content in ({"counts": "time,station_id,departures\n2024-05-01T07:00,094,4\n"} | tables).items():
+        importer.write(f"set/{name}.csv", content)
+    return read_data_set(importer.folder / "set")
+
+
+def test_a_hand_made_folder_as_pandas_and_spreadsheets_save_it(importer):
+    data = hand_made(
+        importer,
+        counts=",time,station_id,departures\r\n0,2024-10-27 02:00,094,4.0\r\n\r\n1,2024-10-27 02:00,094,7\r\n",
+        weather="\ufefftime,temperature_c,condition\n2024-10-27T01:00Z,3.5,cloudy\n",
+        stations="station_id;name;latitude;longitude;aliases\n94;Tøyen;59,91;10,77;a|b\n".encode("latin-1"),
+    )
+    assert data.history.counts[:, 0, 0].tolist() == [4, 7]
+    assert data.history.weather[1, [0, -1]].tolist() == [3.5, 1]
+    assert data.stations == (
+        Station(station_id="094", name="Tøyen", latitude=59.91, longitude=10.77, aliases=("94", "a", "b")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("counts", "time,rentals\n2024-05-01T07:00,4\n", "has no column 'departures'.*bikecast import"),
+        ("counts", "time,departures,arivals\n2024-05-01T07:00,4,1\n", "unknown column 'arivals'"),
+        ("counts", "time,departures\n01/05/2024 07:00,4\n", "row 2, column 'time': '01/05/2024 07:00' is not a time"),
+        ("counts", "time,departures\n2024-05-01T07:30,4\n", "row 2.* is not on the hour"),
+        ("counts", "time,departures\n2024-05-01T07:00,1.5\n", "row 2.* is not a whole number"),
+        ("counts", "time,departures\n2024-05-01T07:00,1\n2024-05-01T07:00,2\n", "row 2.* differs from a later row"),
+        ("counts", "time,departures\n2024-03-31T02:00,1\n", "the clocks skip it"),
+        ("counts", "time,departures\n2024-05-01T07:00,1,2\n", "more cells than its header"),
+        ("counts", "", "cannot be read"),
+        ("weather", "time,temperature (°F)\n2024-05-01T07:00,50\n", "unknown column"),
+        ("weather", "time,condition\n2024-05-01T07:00,3\n", "'3' is not one of clear"),
+        ("stations", "station_id,latitude\n094,404\n", "'404' is not a number from -90 to 90"),
+    ],
+)
+def test_a_folders_tables_are_read_without_guessing(importer, name, content, cause):
+    with pytest.raises(InvalidInputError, match=f"{name}.csv.*{cause}"):
+        hand_made(importer, **{name: content})
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

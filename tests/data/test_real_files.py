@@ -95,6 +95,13 @@ def test_jersey_city(real, importer):
     assert done.stations.latitude.between(40.69, 40.76).all()
 
 
+def test_citi_bikes_list_adds_no_station_across_the_hudson(real, importer):
+    months = sorted((real / "trips" / "jersey-city-2021").iterdir())[:4]
+    stations = importer(*months, stations=[real / "gbfs" / "v1_citibike_2019"]).stations
+    assert (len(stations), stations.capacity.count()) == (72, 50)
+    assert stations.longitude.max() < -74.02
+
+
 def test_pittsburgh(real, importer):
     folder = real / "trips" / "pittsburgh-xlsx"
     months = [pd.read_excel(path, dtype=str, engine="openpyxl") for path in sorted(folder.glob("*.xlsx"))]

@@ -118,3 +118,37 @@ def test_a_faulty_list_names_the_cell(importer):
     path = importer.write("docks.csv", "id,lat,lon\n7,404.5,-79.9\n")
     with pytest.raises(InvalidInputError, match=r"row 2, column 'lat': '404\.5' is not a latitude"):
         importer(month("2021-02-01", ("7", "Alder")), stations=[path])
+
+
+def test_a_gbfs_list_among_the_trip_files_is_found(importer):
+    information = {"station_id": "66db", "short_name": "7", "name": "Alder", "lat": 40.7, "lon": -74, "capacity": 42}
+    importer.write("in/trips.csv", month("2021-02-01", ("7", "Alder")))
+    importer.write("in/station_information.json", json.dumps({"data": {"stations": [information]}}))
+    importer.write("in/station_status.json", json.dumps({"data": {"stations": [{"station_id": "66db"}]}}))
+    for done in (importer(importer.folder / "in"), importer(*(importer.folder / "in").iterdir())):
+        assert (done.stations.capacity["7"], aliases(done)) == (42, {"7": ["66db"]})
+
+
+def test_a_list_adds_no_station_that_the_system_does_not_serve(importer):
+    stray = table(rides("2021-02-02", 1, ("1", "Stop 1"), ("99", "Across the River"), [23]))
+    listed = importer.write("docks.csv", "id,name,capacity\n1,Stop 1,20\n99,Across the River,30\n")
+    town = month("2021-02-01", *((str(number), f"Stop {number}") for number in range(12)))
+    done = importer(town, stray, stations=[listed])
+    assert "99" not in done.stations.index
+    assert done.said("not counted as arrivals: a station outside the system") == 1
+
+
+def test_a_name_with_no_id_is_a_station_only_if_it_behaves_like_one(importer):
+    town = month("2021-02-01", ("1", "Alder", 40.7), ("2", "Birch", 40.71), ("", "Pop-up Corral", 40.72))
+    address = rides("2021-02-02", 1, ("", "12 Elm Street"), HUB, [9])
+    bike = rides("2021-02-01", 10, ("", "Bike #77"), HUB)
+    series = [row for number in range(4) for row in rides("2021-02-03", 1, ("", f"GPS {number}"), HUB)]
+    roaming = rides("2021-02-01", 10, ("", "Out of hub"), HUB)
+    roaming = table(
+        [(*row, 40.6 + n % 17 / 100, -74) for n, row in enumerate(roaming)], [*HEADERS, "start_lat", "start_lng"]
+    )
+    others = table([(f"other-{number}", *row[1:]) for number, row in enumerate(address + bike + series)])
+    done = importer(town, others, roaming.replace("\n-", "\nroaming-"))
+    assert list(done.stations.index) == ["1", "100", "2", "Pop-up Corral"]
+    assert done.said("not counted as departures: a name that is no station") == 1 + 160 + 64 + 160
+    assert done.totals("arrivals") == {"100": 480 + 385}

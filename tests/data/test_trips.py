@@ -208,3 +208,17 @@ def test_arrivals_are_unknown_where_a_layout_has_no_ends(importer):
 def test_times_rounded_to_the_hour_make_no_false_starts(importer):
     hours = [datetime(2024, 5, 1) + timedelta(hours=n) for n in range(5)]
     assert importer(without_ids([trip(at, at, A, A) for at in hours])).totals() == {"1": 5}
+
+
+@pytest.mark.parametrize("minutes", [5, 15, 60])
+def test_coarse_times_do_not_make_two_trips_one(importer, minutes):
+    times = [datetime(2024, 5, 1, 8) + timedelta(minutes=minutes * n) for n in range(30)]
+    loops = [(at, at, *A, *A, f"B{n}") for n, at in enumerate(times)]
+    content = table([*loops, *loops[:7]], [*HEADERS[1:], "bike_id"])
+    assert importer(content).totals() == importer(content, content).totals() == {"1": 37}
+
+
+def test_the_unit_of_a_duration_is_named_and_can_be_given(importer):
+    content = "start_time,duration,from,to\n2024-05-01 08:10:05,200,1,2\n2024-05-01 12:10:05,200,1,2\n"
+    assert "durations are in s (from its values)" in importer(content).report
+    assert importer(content, units=["duration=min"]).busy("arrivals") == {("2024-05-01T11:00", "2"): 1}

@@ -127,7 +127,7 @@ def _listed_stations(table: StrictTable) -> list[Station]:
         columns["aliases"] = table.rows["aliases"].map(_aliases, na_action="ignore")
     stations = {}
     for row in pd.DataFrame(columns).to_dict("records"):
-        fields = {name: value for name, value in row.items() if not pd.isna(value)}
+        fields = {name: value for name, value in row.items() if isinstance(value, tuple) or pd.notna(value)}
         if fields.get("latitude") == fields.get("longitude") == 0:  # this stands for no place
             del fields["latitude"], fields["longitude"]
         stations[fields["station_id"]] = Station.model_validate(fields)

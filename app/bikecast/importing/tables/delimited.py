@@ -26,7 +26,7 @@ from bikecast.importing.tables.table import BATCH_ROWS, SAMPLE_ROWS, Table
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 MAX_LINE_BYTES = 2**20
-BLOCK_BYTES = 2**20  # Arrow reads 32 blocks ahead
+BLOCK_BYTES = 4 * 2**20  # Arrow reads 32 blocks ahead
 
 
 def read_head(name: str, opener: Opener, encoding: str | None) -> tuple[str, str]:
@@ -99,8 +99,8 @@ class _CsvFile:
         """Yields the wanted columns as bytes in UTF-8."""
         done = 0
         if not self.has_padded_quotes:
-            with suppress(pa.ArrowInvalid, UnicodeError):
-                for batch in self._regular_batches(wanted):
+            with self.opener() as stream, suppress(pa.ArrowInvalid, UnicodeError):
+                for batch in self._regular_batches(stream, wanted):
                     done += len(batch)
                     yield batch
                 return
@@ -124,35 +124,34 @@ class _CsvFile:
             columns[header] = pa.array(cells, pa.binary())
         return pa.record_batch(columns)
 
-    def _regular_batches(self, wanted: list[str]) -> Iterator[pa.RecordBatch]:
+    def _regular_batches(self, stream: IO[bytes], wanted: list[str]) -> Iterator[pa.RecordBatch]:
         last = self.headers[-1]
-        with self.opener() as stream:
-            reader = pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=self.headers,
-                    skip_rows=self.skipped_lines,
-                    encoding=self.encoding,
-                    block_size=BLOCK_BYTES,
-                    use_threads=False,
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.headers, pa.binary()),
-                    include_columns=list(dict.fromkeys([*wanted, last])),
-                    null_values=BLANKS,
-                    strings_can_be_null=True,
-                ),
-            )
-            blocks: list[pa.RecordBatch] = []
-            for block in filter(len, reader):
-                self._check_closed((block[last][-1].as_py() or b"").decode(errors="replace"))
-                blocks.append(block)
-                if sum(map(len, blocks)) >= BATCH_ROWS:
-                    yield pa.concat_batches(blocks)
-                    blocks.clear()
-            if blocks:
+        reader = pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                column_names=self.headers,
+                skip_rows=self.skipped_lines,
+                encoding=self.encoding,
+                block_size=BLOCK_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.headers, pa.binary()),
+                include_columns=list(dict.fromkeys([*wanted, last])),
+                null_values=BLANKS,
+                strings_can_be_null=True,
+            ),
+        )
+        blocks: list[pa.RecordBatch] = []
+        for block in filter(len, reader):
+            self._check_closed((block[last][-1].as_py() or b"").decode(errors="replace"))
+            blocks.append(block)
+            if sum(map(len, blocks)) >= BATCH_ROWS:
                 yield pa.concat_batches(blocks)
+                blocks.clear()
+        if blocks:
+            yield pa.concat_batches(blocks)
 
     def _check_closed(self, last_cell: str) -> None:
         """Both readers take an open quote for a cell that holds the rest of the file."""

@@ -34,7 +34,7 @@ _SUMS = ("precipitation_mm", "snowfall_cm")
 
 
 def read_weather(
-    source: Path | pd.DataFrame,
+    path: Path,
     clock: Clock,
     timezone: str | None = None,
     date_order: DateOrder | None = None,
@@ -43,12 +43,11 @@ def read_weather(
     units: Sequence[str] = (),
     encoding: str | None = None,
 ) -> Weather:
-    """Reads a weather file, folder or data frame. `timezone` is that of times with no offset, if not the system's."""
+    """Reads a weather file or folder. `timezone` is that of times with no offset, if not the system's."""
     choices = parse_roles("--column", columns, (*TIME_ROLES, *WEATHER_ROLES))
     reader = WeatherReader(Place(clock), timezone, date_order, choices=choices, units=parse_units(units))
     with Files(encoding) as files:
-        tables = [_frame_table(source)] if isinstance(source, pd.DataFrame) else weather_tables(source, files)
-        weather = Weather.joined([reader.read(table) for table in tables])
+        weather = Weather.joined([reader.read(table) for table in weather_tables(path, files)])
     reader.check_units_fit(reader.units)
     return weather
 
@@ -252,10 +251,3 @@ def _hourly_part(table: Table) -> Table:
 
     hourly = table_from_text(f"{table.name} [hourly section]", "\n\n".join([*above, max(sections, key=hourliness)]))
     return replace(hourly, encoding=table.encoding)
-
-
-def _frame_table(frame: pd.DataFrame) -> Table:
-    """Returns a data frame as a table. Its times may be its index."""
-    if isinstance(frame.index, pd.DatetimeIndex) and "time" not in frame:
-        frame = frame.rename_axis("time").reset_index()
-    return table_from_text("the weather frame", frame.to_csv(index=any(frame.index.names) and "time" not in frame))
