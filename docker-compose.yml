@@ -3,10 +3,13 @@ name: bikecast
 
 # Each is passed on from the shell or from a .env file beside this one.
 x-settings: &settings
+  BIKECAST_ALLOWED_HOSTS:
   BIKECAST_API_KEY:
   BIKECAST_DATABASE_URL:
   BIKECAST_GBFS_FEEDS:
+  BIKECAST_GBFS_HEADERS:
   BIKECAST_REQUIRE_MODELS:
+  BIKECAST_RETURNS_WHEN_FULL:
   BIKECAST_WEATHER_KEY:
   BIKECAST_WEATHER_URL:
 
@@ -22,6 +25,20 @@ x-server: &server
   tmpfs: [/tmp]
   restart: unless-stopped
   stop_grace_period: 30s # requests in flight get 25
+
+x-replica: &replica
+  <<: *server
+  profiles: [replicas]
+  environment:
+    <<: *settings
+    BIKECAST_DATABASE_URL: postgresql://bikecast@/bikecast?host=/run/postgresql
+  volumes:
+    - store:/store
+    - postgres-socket:/run/postgresql
+
+x-database-ready: &database-ready
+  postgres:
+    condition: service_healthy
 
 services:
   bikecast:
@@ -39,21 +56,19 @@ services:
       - postgres-socket:/run/postgresql
       - ${BIKECAST_DATA:-./data}:/data:ro
 
+  # Each replica is a service with a port of its own: with a range, two that start together race for the same one.
   replica:
-    <<: *server
-    profiles: [replicas]
-    deploy:
-      replicas: 2
-    environment:
-      <<: *settings
-      BIKECAST_DATABASE_URL: postgresql://bikecast@/bikecast?host=/run/postgresql
-    ports: ["127.0.0.1:8001-8002:8000"]
-    volumes:
-      - store:/store
-      - postgres-socket:/run/postgresql
+    <<: *replica
+    ports: ["127.0.0.1:8001:8000"]
     depends_on:
-      postgres:
-        condition: service_healthy
+      <<: *database-ready
+      replica-2: # so that `up replica` starts both
+        condition: service_started
+
+  replica-2:
+    <<: *replica
+    ports: ["127.0.0.1:8002:8000"]
+    depends_on: *database-ready
 
   # It has no network and so needs no password: only containers that mount its socket can reach it.
   postgres:
