@@ -1,6 +1,7 @@
 import codecs
 import re
 from collections import Counter
+from itertools import cycle
 
 import orjson
 import pytest
@@ -155,6 +156,21 @@ def test_a_stock_file_colours_the_map_and_lists_the_moves(visit, server):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_night_s_stock_shows_broken_bikes_stations_without_a_limit_and_those_that_it_lacks(visit, server):
+    status = station_status({name: bikes for name, bikes in UNEVEN.items() if name != "103"})
+    for row in status["data"]["stations"]:
+        row.update(is_renting=False, num_bikes_disabled=3)
+    information = {"data": {"stations": [{"station_id": "102", "lat": 40, "lon": -76, "is_virtual_station": True}]}}
+    vehicles = {"data": {"bikes": [{"station_id": "102", "is_disabled": True, "current_fuel_percent": 0.02}]}}
+    page = visit.open(server.base_url, "/#model=town&station=102")
+    choose_stock(page, status, information, vehicles)
+    expect(page.locator("#stock-source")).to_contain_text("System shut")
+    expect(page.locator("#station-stock")).to_contain_text(re.compile("Bikes20, no limitBroken2Flat1.*or more"))
+    expect(page.locator('#map [data-station="102"] title')).to_contain_text("20 bikes, no limit")
+    press(page, "Skipped 1")
+    expect(page.locator("#advice tbody")).to_contain_text(re.compile("Cedar St & Avenue 1.*does not list it"))
+
+
 def test_stock_files_are_read_as_saved_or_refused_by_name(visit, server):
     visit.expect_failed_requests("422")
     page = visit.open(server.base_url, "/#model=town")
@@ -168,8 +184,9 @@ def test_stock_files_are_read_as_saved_or_refused_by_name(visit, server):
         "stock0.json is not JSON": b"station_id,bikes\n101,3\n",
         "stock0.json is not a GBFS station_status": b"null",
         "no station matches": station_status({"elsewhere": 3}),
+        "2 days earlier": station_status(UNEVEN, age_seconds=48 * 3600),
     }
-    for content, (cause, unusable) in zip(saved, refused.items(), strict=True):
+    for content, (cause, unusable) in zip(cycle(saved), refused.items()):
         choose_stock(page, content)
         expect(page.locator("#stock-source .warning")).to_contain_text("3 hours old")
         choose_stock(page, unusable)

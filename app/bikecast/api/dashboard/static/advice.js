@@ -59,9 +59,11 @@ function showHeadlines() {
   );
   fill(
     byId("stock-source"),
-    advice && [source(advice), advice.whatIf && html("span", { class: "badge" }, "What-if weather")],
+    advice && [source(advice), advice.system_shut && badge("System shut"), advice.whatIf && badge("What-if weather")],
   );
 }
+
+const badge = (text) => html("span", { class: "badge" }, text);
 
 function source({ stock_as_of: time, fromFile }) {
   const from = `Stock from the ${fromFile ? "file" : "feed"}`;
@@ -77,6 +79,7 @@ function showList() {
   const { advice, list, station: chosen } = state;
   if (!advice) return choice(byId("advice-list"), []);
   const stations = new Map(advice.stations.map((station) => [station.station_id, station]));
+  const names = new Map(state.model.stations.map((station) => [station.station_id, stationName(station)]));
   const isChosen = (...ids) => ids.some((id) => stations.get(id)?.model_station_id === chosen);
   const link = (id, row) => {
     const station = stations.get(id);
@@ -132,7 +135,7 @@ function showList() {
       headings: ["Station", "Why it has no advice"],
       none: "No station was skipped.",
       items: advice.skipped,
-      line: ({ station_id, detail }) => line(false, station_id, detail),
+      line: ({ station_id: id, reason, detail }) => line(false, (reason === "missing" && names.get(id)) || id, detail),
     },
   };
   const tabs = Object.entries(lists).map(([name, { label, items }]) => [name, `${label} ${number(items.length)}`]);

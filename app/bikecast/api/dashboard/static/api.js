@@ -3,7 +3,7 @@
 import { update } from "./state.js";
 
 const KEY = "bikecast-key";
-const PATIENCE_MS = 45_000;
+const TIMEOUT_MS = 45_000;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 // A header holds bytes, and the server compares them with its key's UTF-8.
@@ -16,7 +16,7 @@ export async function call(path, signal, body) {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
     headers,
-    signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
+    signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
   }).catch(() => Promise.reject(new Error("The server does not answer.")));
   if (response.ok) return response.json();
   if (response.status === 401) update({ locked: true });

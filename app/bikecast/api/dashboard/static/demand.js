@@ -12,6 +12,8 @@ const STATUSES = {
   quiet: "This station has had no trips of late.",
 };
 
+const DOUBTS = { too_few: "too few trips", too_many: "too many trips", shifted: "shifted in time" };
+
 export function title() {
   const station = state.model.stations.find((known) => known.station_id === state.station);
   return station ? format.stationName(station) : "Whole system";
@@ -76,6 +78,7 @@ export async function study(api, scale_neurons) {
       STATUSES[series(shown).status],
       weatherNote(shown.forecast),
       countsNote(shown.forecast),
+      doubtsNote(shown.forecast),
       !anyCounts && hasAny(latest) && jump("Show the latest counts", latest.times[0].slice(0, 16)),
       start && jump("Back to now", null),
     ],
@@ -101,6 +104,14 @@ function countsNote({ observed_until: until, times }) {
   if (!until) return "No counts from before these hours.";
   const isOld = Date.parse(times[0]) - Date.parse(until) > OLD_COUNTS_HOURS * format.HOUR_MS;
   return html("span", { class: isOld ? "warning" : "" }, `Counts up to ${format.dateAndHour(until)}.`);
+}
+
+function doubtsNote({ doubted_hours: doubts = [] }) {
+  if (!doubts.length) return null;
+  const { time, reason } = doubts.at(-1);
+  const which = `${doubts.length > 1 ? "the latest " : ""}${format.dateAndHour(time)}, ${DOUBTS[reason] ?? reason}`;
+  const text = `Counts of ${format.counted(doubts.length, "hour")} look wrong and are left out (${which}).`;
+  return html("span", { id: "doubts", class: "warning" }, text);
 }
 
 const jump = (label, start) => button(label, () => update({ start }), { class: "link" });

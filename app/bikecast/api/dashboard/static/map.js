@@ -100,10 +100,12 @@ function grid({ width, height, pxPerKm }, anchor) {
   ];
 }
 
+const room = ({ usable_docks: docks }) => (docks === null ? ", no limit" : ` in ${counted(docks, "dock")}`);
+
 function marker({ id, name, x, y, advice, risk }, usual) {
   const radius = isAlarming(advice) ? usual : 0.85 * usual;
   const onclick = () => update({ station: id === state.station ? null : id });
-  const stock = advice ? `, ${counted(advice.bikes, "bike")} in ${counted(advice.usable_docks, "dock")}` : "";
+  const stock = advice ? `, ${counted(advice.bikes, "bike")}${room(advice)}` : "";
   return svg(
     "g",
     { class: `station ${risk}`, transform: `translate(${x} ${y})`, onclick, "data-station": id },

@@ -5,8 +5,13 @@ import { hour, percent, stationName } from "./format.js";
 import { atRisk, due, risk, RISK_WORDS } from "./risk.js";
 import { state, update, watch } from "./state.js";
 
+function safeRange({ safe_range: range, usable_docks: docks }) {
+  if (!range) return "none";
+  return docks === null ? `${range[0]} or more` : range.join(" to ");
+}
+
 function details(station, advice) {
-  const { bikes, usable_docks, target, safe_range, act_by, chance_empty, chance_full } = station;
+  const { bikes, usable_docks, target, act_by, chance_empty, chance_full } = station;
   const fact = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
   const chance = (time, column) => {
     const [empty, full] = [chance_empty[column], chance_full[column]];
@@ -33,9 +38,11 @@ function details(station, advice) {
     html(
       "dl",
       {},
-      fact("Bikes", `${bikes} of ${usable_docks}`),
+      fact("Bikes", usable_docks === null ? `${bikes}, no limit` : `${bikes} of ${usable_docks}`),
+      station.broken_bikes > 0 && fact("Broken", station.broken_bikes),
+      station.flat_batteries > 0 && fact("Flat", station.flat_batteries),
       fact("Target", target),
-      fact("Safe range", safe_range?.join(" to ") ?? "none"),
+      fact("Safe range", safeRange(station)),
       fact("Act by", act_by ? due(act_by, advice) : "no need"),
     ),
     html(

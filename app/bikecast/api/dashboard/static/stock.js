@@ -4,6 +4,7 @@ const MOST_MEGABYTES = 16;
 
 function role({ data }) {
   if (data?.vehicle_types) return "vehicle_types";
+  if (data?.vehicles || data?.bikes) return "vehicle_status";
   const has = (name) => Array.isArray(data?.stations) && data.stations.some((station) => station?.[name] !== undefined);
   if (has("num_bikes_available") || has("num_vehicles_available")) return "station_status";
   return has("lat") ? "station_information" : null;
