@@ -14,16 +14,18 @@ class GbfsFeed:
     def __init__(self, stations, version="2.3", ttl=0):
         self.stations, self.version, self.ttl = stations, version, ttl
         self.url, self.age, self.silence, self.faults, self.asked = "", 0, 0, {}, Counter()
+        self.extra, self.requests = {}, []  # the `data` of further documents by name; for `fake_server` to fill
 
     def __call__(self, target):
         name = urlsplit(target).path.strip("/").removesuffix(".json")
         self.asked[name] += 1
-        return self.faults[name]() if name in self.faults else (200, getattr(self, name)())
+        if name in self.faults:
+            return self.faults[name]()
+        return 200, self._document(self.extra[name]) if name in self.extra else getattr(self, name)()
 
     def gbfs(self):
-        feeds = {
-            "feeds": [{"name": n, "url": f"{self.url}/{n}.json"} for n in ("station_information", "station_status")]
-        }
+        names = "station_information", "station_status", *self.extra
+        feeds = {"feeds": [{"name": name, "url": f"{self.url}/{name}.json"} for name in names]}
         return self._document(feeds if self.version == "3.0" else {"fr": feeds})
 
     def station_information(self):

@@ -7,10 +7,10 @@ STEADY = {"relative_humidity_2m": 60, "wind_speed_10m": 9, "cloud_cover": 40, "s
 
 
 class OpenMeteo:
-    """The temperature is the hour of the day in GMT, and 5 mm fall between 13:00 and 14:00."""
+    """The temperature is the hour of the day in GMT, and 5 mm fall between 13:00 and 14:00, or in `rainy_hours`."""
 
-    def __init__(self, key=None):
-        self.key, self.asked = key, []
+    def __init__(self, key=None, rainy_hours=None):
+        self.key, self.rainy_hours, self.asked = key, rainy_hours, []
 
     def __call__(self, target):
         address = urlsplit(target)
@@ -27,9 +27,12 @@ class OpenMeteo:
         times = [today + timedelta(hours=hour) for hour in range(-24 * past, 24 * ahead)]
         known = {name: [value] * len(times) for name, value in STEADY.items()}
         known["temperature_2m"] = [time.hour for time in times]
-        known["precipitation"] = [5.0 * (time.hour == 14) for time in times]
+        known["precipitation"] = [5.0 * self.rains(int(time.timestamp()) // 3600 - 1) for time in times]
         hourly = {name: known[name] for name in query["hourly"].split(",")}
         return 200, {
             "utc_offset_seconds": 0,
             "hourly": {"time": [f"{time:%Y-%m-%dT%H:%M}" for time in times], **hourly},
         }
+
+    def rains(self, hour):
+        return hour % 24 == 13 if self.rainy_hours is None else hour in self.rainy_hours

@@ -1,3 +1,6 @@
+"""Samples of a feed, and posted station_status documents, as the shares that forecasts read."""
+
+import time
 from contextlib import closing
 from datetime import datetime
 
@@ -6,7 +9,9 @@ import pytest
 
 from bikecast.data import gbfs
 from bikecast.data.simulation import SYSTEM
-from bikecast.live.gbfs_shares import Sampler
+from bikecast.errors import InvalidInputError
+from bikecast.live.gbfs_samples import read_posted_sample
+from bikecast.live.gbfs_shares import has_turn, record_sample
 from bikecast.live.observations import Observations
 from bikecast.live.observations.request import ObservationsRequest
 from bikecast.model.demand.forecaster import Forecaster
@@ -18,23 +23,33 @@ HOUR = SYSTEM.clock.hour(datetime(2025, 6, 2, 8))
 EMPTY, FULL, FINE = (0, 20), (20, 0), (5, 15)
 
 
+def feed_at(minute, stock):
+    feed = GbfsFeed(stock)
+    feed.age = time.time() - SYSTEM.clock.start(HOUR) - 60 * minute - 7
+    return feed
+
+
 class Worker:
     def __init__(self, model, folder):
-        self.observations = Observations(f"sqlite:///{folder}/observations.sqlite")
-        self.forecaster = Forecaster(model, self.observations.of("town"))
-        self.sampler = Sampler("town", self.observations)
+        self.model, self.observations = model, Observations(f"sqlite:///{folder}/observations.sqlite")
+        self.forecaster = Forecaster(model, self.observations.of(model))
 
-    def sample(self, minutes, stock, **changes):
+    def sample(self, minutes, stock, returns_when_full=False, **changes):
         """`changes` are to the first station's status."""
-        feed = GbfsFeed(stock)
-        status = feed.station_status()
-        status["data"]["stations"][0].update(changes)
-        snapshot = gbfs.read_snapshot(status, feed.station_information())
         for minute in minutes:
-            self.sampler.record(self.forecaster, snapshot, SYSTEM.clock.start(HOUR) + 60 * minute + 7)
+            feed = feed_at(minute, stock)
+            document = feed.station_status()
+            document["data"]["stations"][0].update(changes)
+            status = gbfs.read_status(document, feed.station_information())
+            record_sample(self.observations, self.forecaster, status, document["last_updated"], returns_when_full)
+
+    def post_status(self, feed, **changes):
+        document, known = feed.station_status() | changes, self.forecaster.stations()
+        sample = read_posted_sample(document, SYSTEM, known, information=feed.station_information())
+        self.observations.add(self.model, ObservationsRequest(), sample=sample)
 
     def post(self, **fields):
-        self.observations.add(self.forecaster.model, ObservationsRequest.model_validate(fields))
+        self.observations.add(self.model, ObservationsRequest.model_validate(fields))
 
     def shares(self, hour=HOUR):
         """Stations 101, 102, ... x (renting, returning)."""
@@ -70,13 +85,19 @@ def test_shares_are_the_part_of_each_hours_samples_with_a_bike_and_with_a_dock(w
         (FINE, {"is_renting": False}, (0, 1)),
         (FINE, {"is_installed": False}, (0, 0)),
         (FULL, {"eightd_active_station_services": [{}]}, (1, 1)),
+        (FULL, {"returns_when_full": True}, (1, 1)),
         (FINE, {"num_docks_available": None}, (1, 1)),
         (EMPTY, {"last_reported": 1_600_000_000}, (np.nan, np.nan)),
     ],
 )
-def test_closed_valet_virtual_and_silent_stations(worker, stock, changes, shares):
+def test_closed_valet_unlimited_and_silent_stations(worker, stock, changes, shares):
     worker.sample([0], {"101": stock, "102": FINE}, **changes)
     np.testing.assert_allclose(worker.shares()[0], shares)
+
+
+def test_a_closure_by_day_hides_demand_and_the_nightly_one_does_not(worker):
+    worker.sample([0, 18 * 60], {"101": FINE}, is_renting=False, is_returning=False)
+    np.testing.assert_allclose([worker.shares()[0], worker.shares(HOUR + 18)[0]], [(0, 0), (1, 1)])
 
 
 def test_counts_posted_later_keep_the_sampled_shares_unless_they_bring_their_own(worker):
@@ -87,14 +108,31 @@ def test_counts_posted_later_keep_the_sampled_shares_unless_they_bring_their_own
     np.testing.assert_allclose(worker.shares()[:2], [(0.5, 1), (0.9, 1)])
 
 
-@pytest.mark.parametrize("part_posted", [False, True])
-def test_one_worker_has_the_turn_and_its_successor_carries_on_the_hour(worker, model, tmp_path, part_posted):
-    worker.sample(range(30), {"101": EMPTY})
-    row = {"time": "2025-06-02T08:00", "station_id": "101", "departures": 0, "arrivals": 0}
-    if part_posted:
-        worker.post(counts=[row], as_of="2025-06-02T08:20")
+def test_one_worker_has_the_turn(worker, model, tmp_path):
     with closing(Worker(model, tmp_path)) as other:
-        assert [w.sampler.has_turn() for w in (worker, other, worker, other)] == [True, False, True, False]
-        other.sample(range(30, 60), {"101": FULL})
-        other.post(counts=[row])
-        np.testing.assert_allclose(other.shares()[0], (0.5, 0.5))
+        assert [has_turn(w.observations, "town") for w in (worker, other, worker, other)] == [True, False, True, False]
+
+
+def test_posted_documents_and_samples_add_up_across_workers_in_any_order_and_count_once(worker, model, tmp_path):
+    worker.post_status(feed_at(50, {"101": FULL}))
+    worker.sample([20], {"101": EMPTY})
+    with closing(Worker(model, tmp_path)) as restarted:
+        for minute, stock in [(5, EMPTY), (50, FULL), (35, EMPTY), (5, EMPTY)]:
+            restarted.post_status(feed_at(minute, {"101": stock}))
+        np.testing.assert_allclose(restarted.shares()[0], (0.25, 0.75))
+
+
+@pytest.mark.parametrize(
+    ("stock", "settings", "changes", "cause"),
+    [
+        ({"101": FINE}, {"age": -3600}, {}, "in the future"),
+        ({"101": FINE}, {"silence": 3 * 86400}, {}, "not as of its last_updated"),
+        ({"101": FINE}, {}, {"last_updated": None, "data": {"stations": [{"station_id": "101"}]}}, "time is unknown"),
+        ({"elsewhere": FINE}, {}, {}, "no station matches"),
+    ],
+)
+def test_a_posted_document_that_cannot_be_a_sample_is_refused(worker, stock, settings, changes, cause):
+    feed = GbfsFeed(stock)
+    vars(feed).update(settings)
+    with pytest.raises(InvalidInputError, match=cause):
+        worker.post_status(feed, **changes)

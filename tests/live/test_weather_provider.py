@@ -2,9 +2,11 @@ import asyncio
 import threading
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 
-from bikecast.live.weather_provider import Patience, WeatherProvider
+from bikecast.live.fetching import same_service
+from bikecast.live.weather_provider import WeatherProvider, WeatherTimeouts
 from bikecast.model.demand.request import WindowRequest
 from bikecast.store.loading import load
 from bikecast.store.store import Store
@@ -21,9 +23,13 @@ def model(trained_store):
 
 
 class Provider(WeatherProvider):
-    def __init__(self, url, key=None, **patience):
+    def __init__(self, url, key=None, **timeouts):
         self.failures = []
-        super().__init__(url, key, lambda: self.failures.append(1), Patience(**{"wait": 20} | patience))
+        super().__init__(url, key, self.record, WeatherTimeouts(**{"wait": 20} | timeouts))
+
+    def record(self, failed):
+        if failed:
+            self.failures.append(1)
 
 
 def rows_for(provider, model, *requests):
@@ -90,7 +96,7 @@ def test_nothing_is_fetched_for_given_weather_or_for_days_that_the_provider_lack
 def test_a_failure_gives_no_rows_is_not_retried_at_once_and_keeps_the_key_out_of_the_log(model, answer, caplog):
     with fake_server(lambda _: answer) as url:
         provider = Provider(url, "secret")
-        assert rows_for(provider, model, DAY, DAY) == [[], []]
+        assert rows_for(provider, model, DAY, DAY) == [(), ()]
     assert len(provider.failures) == 1
     assert "the weather provider failed" in caplog.text
     assert "secret" not in caplog.text
@@ -99,7 +105,7 @@ def test_a_failure_gives_no_rows_is_not_retried_at_once_and_keeps_the_key_out_of
 def test_a_provider_that_is_down_gives_no_rows(model):
     with fake_server(OpenMeteo()) as url:
         provider = Provider(url)
-    assert rows_for(provider, model, DAY) == [[]]
+    assert rows_for(provider, model, DAY) == [()]
     assert provider.failures
 
 
@@ -115,7 +121,7 @@ def test_requests_do_not_wait_out_a_slow_fetch_and_later_ones_use_it(model):
         return while_hanging
 
     with fake_server(lambda target: release.wait(30) and service(target)) as url:
-        assert asyncio.run(ask(Provider(url, wait=0.05))) == []
+        assert asyncio.run(ask(Provider(url, wait=0.05))) == ()
     assert len(service.asked) == 1
 
 
@@ -129,10 +135,54 @@ def test_old_weather_bridges_an_outage_until_it_is_too_old(model):
             await provider.rows_for(model, DAY)
             await asyncio.sleep(0.01)
         bridged = await provider.rows_for(model, DAY)
-        provider._patience = Patience(usable=0)
+        provider.timeouts = WeatherTimeouts(usable=0)
         return bridged, await provider.rows_for(model, DAY)
 
     with fake_server(service) as url:
         bridged, too_old = asyncio.run(ask(Provider(url, fresh=0, retry=0)))
     assert bridged
     assert not too_old
+
+
+@pytest.mark.parametrize("repeats_the_key", [True, False])
+@pytest.mark.parametrize(("host", "key"), [("127.0.0.1", "secret"), ("localhost", None)])
+def test_a_redirect_is_followed_and_the_key_goes_to_the_providers_own_host_alone(model, host, key, repeats_the_key):
+    def redirect(target):
+        target = target if repeats_the_key else target.replace("apikey=secret&", "")
+        return 303, customers.replace("127.0.0.1", host) + target
+
+    with fake_server(service := OpenMeteo(key)) as customers, fake_server(redirect) as url:
+        (rows,) = rows_for(Provider(url, "secret"), model, DAY)
+    assert rows
+    assert [query.get("apikey") for query in service.asked] == [key]
+
+
+@pytest.mark.parametrize(
+    ("target", "gets_the_key"),
+    [
+        ("https://customer-api.weather.example/v1/forecast", True),
+        ("http://customer-api.weather.example/v1/forecast", False),
+        ("https://customer-api.weather.example.other.example/", False),
+        ("https://other.example/api.weather.example", False),
+    ],
+)
+def test_the_customers_host_is_the_same_service(target, gets_the_key):
+    assert same_service(httpx.URL("https://api.weather.example/v1/forecast"), httpx.URL(target)) == gets_the_key
+
+
+def test_a_provider_that_failed_once_is_followed_until_it_recovers_though_nobody_asks(model):
+    async def follow_until(provider, condition):
+        async with asyncio.timeout(20):
+            while not condition():
+                provider.retry_failed()
+                await asyncio.sleep(0.01)
+
+    async def ask_once(provider):
+        await provider.rows_for(model, DAY)
+        await follow_until(provider, lambda: len(provider.failures) >= 3)
+        assert provider.failing
+        service.key = None
+        await follow_until(provider, lambda: not provider.failing)
+
+    with fake_server(service := OpenMeteo("another")) as url:
+        asyncio.run(ask_once(Provider(url, retry=0)))

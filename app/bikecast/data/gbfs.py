@@ -174,4 +174,4 @@ def _rows(document: Document, name: str, key: str, adapter: TypeAdapter[list[Row
         raise InvalidInputError(f"not a GBFS {name} document: it has no list at data.{key}", name) from None
 
 
-Snapshot, read_snapshot = SystemStatus, read_status  # until dispatch has switched
+Snapshot = SystemStatus  # until the predictor has switched

@@ -67,10 +67,6 @@ class Stock:
     shut: bool = False
     """Whether the whole system is not renting, as at night."""
 
-    @property
-    def held(self) -> list[StationState]:  # until dispatch has switched
-        return self.stations
-
     def add(self, known: Station, state: StationState) -> None:
         """Adds a station, with the model's name and position if it has none, or skips one that has no usable size."""
         if state.unlimited:
@@ -102,9 +98,9 @@ def read_stock(
     returns_when_full = bool(request.returns_when_full)
     if request.stations is not None:
         _check_list(request.stations, system, known)
-        stock = from_list(request.stations, known, returns_when_full)
+        stock = _from_list(request.stations, known, returns_when_full)
     elif status:
-        stock = from_gbfs(status, known, returns_when_full, system)
+        stock = _from_gbfs(status, system, known, returns_when_full)
         if fault := age_fault(status, start):
             at_fault = "start" if status is feed else "station_status"
             raise InvalidInputError(f"this is not the stock at start: {fault}", at_fault)
@@ -138,7 +134,7 @@ def _check_list(rows: Sequence[StationStock], system: System, known: Sequence[St
     check_ids(matches, known, "stations")
 
 
-def from_list(rows: Sequence[StationStock], known: Sequence[Station], returns_when_full: bool = False) -> Stock:
+def _from_list(rows: Sequence[StationStock], known: Sequence[Station], returns_when_full: bool) -> Stock:
     """Returns the stock of a posted list."""
     index, stock = station_index(known), Stock()
     first_rows: dict[int, int] = {}
@@ -170,20 +166,15 @@ def from_list(rows: Sequence[StationStock], known: Sequence[Station], returns_wh
             bikes=row.bikes,
             docks=capacity - row.unusable_bikes,
             position=position_of(row),
-            broken=row.unusable_bikes - getattr(row, "flat_batteries", 0),
-            flat=getattr(row, "flat_batteries", 0),  # until dispatch has switched
+            broken=row.unusable_bikes - row.flat_batteries,
+            flat=row.flat_batteries,
             unlimited=returns_when_full,
         )
         stock.add(known[column], state)
     return stock
 
 
-def from_gbfs(
-    status: SystemStatus,
-    known: Sequence[Station],
-    returns_when_full: bool = False,
-    system: System = System(timezone="UTC"),  # noqa: B008 (until dispatch has switched)
-) -> Stock:
+def _from_gbfs(status: SystemStatus, system: System, known: Sequence[Station], returns_when_full: bool) -> Stock:
     """Returns the stock of a GBFS status."""
     stock = Stock(columns=match_status(status, system, known), as_of=status.as_of, shut=status.shut)
     for place in status.unreadable:

@@ -21,7 +21,7 @@ _SAME_CITY_KM = 100
 _KM_PER_DEGREE = 111.2
 # Among this many stations, a few ids may match by chance.
 _MANY_STATIONS, _FEWEST_MATCHES, _LEAST_MATCHED_PART = 10, 3, 0.25
-_HOURS_AHEAD, _HOURS_OLD, _HOURS_OLD_OVERNIGHT = 2, 3, 18
+_HOURS_AHEAD, _HOURS_OLD, _HOURS_OLD_OVERNIGHT = 2, 4, 18
 
 
 class Match(NamedTuple):

@@ -1,27 +1,40 @@
 """An operator's GBFS feed, each document kept for its ttl."""
 
 import asyncio
+import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
+from typing import NamedTuple
 
 import httpx
 import orjson
 
 from bikecast.data import gbfs
+from bikecast.data.gbfs_status import SystemStatus
 from bikecast.dispatch.stock_checks import age_fault
 from bikecast.errors import InvalidInputError, UnavailableError
+from bikecast.live.fetching import Credentials, fetch
 
 _LARGEST_DOCUMENT = 32 * 2**20
-_DISCOVERY, _STATUS = "gbfs.json", "station_status"
+_DISCOVERY, _STATUS, _INFORMATION, _TYPES = "gbfs.json", "station_status", "station_information", "vehicle_types"
+_VEHICLES = "vehicle_status", "free_bike_status"
+_OPTIONAL = _TYPES, *_VEHICLES
+# A storage bucket answers 403 for a file that it does not have.
+_NOT_PUBLISHED = HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.FORBIDDEN
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Patience:
+class FeedTimeouts:
     """In seconds."""
 
     fetch: float = 5
+    vehicles: float = 3
+    """The list of vehicles is large and only adds detail, so it is given up sooner."""
     retry: float = 5
     longest_ttl: float = 300
     """Some feeds promise an hour and change every minute."""
@@ -29,81 +42,132 @@ class Patience:
     """How long after its ttl, of an hour at most, a status that was not updated is stale."""
 
 
-class Feed:
-    """`url` is the feed's gbfs.json. Messages never show it, since it may hold a key."""
+class _Cached(NamedTuple):
+    document: gbfs.Document | None
+    """None for an optional document that is listed but not published."""
+    expires: float
 
-    def __init__(self, url: str, on_failure: Callable[[], None], patience: Patience | None = None) -> None:
-        self._url, self._on_failure, self._patience = url, on_failure, patience or Patience()
+
+class Feed:
+    """Reads the stock from the feed whose gbfs.json is at `url`. Messages never show a URL, which may hold a key."""
+
+    def __init__(
+        self,
+        url: str,
+        on_outcome: Callable[[bool], None],
+        headers: Mapping[str, str] | None = None,
+        timeouts: FeedTimeouts | None = None,
+    ) -> None:
+        """`on_outcome` is told after each reading whether it failed."""
+        self._credentials = Credentials(httpx.URL(url), headers or {})
+        self._on_outcome, self._timeouts = on_outcome, timeouts or FeedTimeouts()
         self._tls = httpx.create_ssl_context()
-        self._documents: dict[str, tuple[gbfs.Document, float]] = {}
-        self._outcome: gbfs.Snapshot | str = ""
-        self._good_until, self._renewed = -math.inf, -math.inf
+        self._documents: dict[str, _Cached] = {}
+        self._status: SystemStatus | None = None
+        self._failure: str | None = None
+        self._vehicles_failure: str | None = None
+        self._good_until = -math.inf
         self._renewing = asyncio.Lock()
 
-    async def snapshot(self) -> gbfs.Snapshot:
-        """The stock now, or UnavailableError: never an old one."""
+    @property
+    def failing(self) -> bool:
+        """Whether the latest reading failed."""
+        return self._failure is not None
+
+    async def status(self) -> SystemStatus:
+        """Returns the stock now, or raises UnavailableError: never an old stock."""
         asked = time.monotonic()
         async with self._renewing:
-            if asked >= max(self._good_until, self._renewed):  # those who waited for a fetch share it
+            if asked >= self._good_until:
                 await self._renew()
-        if isinstance(self._outcome, str):
-            raise UnavailableError(f"the GBFS feed {self._outcome}; post the stock in the request, or try again later")
-        return self._outcome
+        if self._status is None:
+            raise UnavailableError(f"the GBFS feed {self._failure}; post the stock in the request, or try again later")
+        return self._status
 
     async def _renew(self) -> None:
         try:
-            async with asyncio.timeout(self._patience.fetch):
-                self._outcome = await self._read()
-            self._good_until = self._documents[_STATUS][1]
-        except (TimeoutError, UnavailableError, InvalidInputError) as error:
-            cause = f"is unreadable: {error}" if isinstance(error, InvalidInputError) else str(error)
-            self._outcome = cause or f"did not answer within {self._patience.fetch:g} seconds"
-            self._good_until = time.monotonic() + self._patience.retry
-            self._documents.clear()  # the feed may have moved its documents
-            self._on_failure()
-        self._renewed = time.monotonic()
+            async with asyncio.timeout(self._timeouts.fetch):
+                self._status, self._failure = await self._read(), None
+        except TimeoutError:
+            self._fail(f"did not answer within {self._timeouts.fetch:g} seconds")
+        except InvalidInputError as error:
+            self._fail(f"is unreadable: {error}")
+        except UnavailableError as error:
+            self._fail(str(error))
+        else:
+            # Not earlier than now, so that those who waited for this reading share it.
+            self._good_until = max(self._documents[_STATUS].expires, time.monotonic())
+        self._on_outcome(self.failing)
 
-    async def _read(self) -> gbfs.Snapshot:
-        async with httpx.AsyncClient(verify=self._tls, timeout=None, follow_redirects=True) as client:
-            urls = gbfs.read_feed_urls(await self._document(client, _DISCOVERY, self._url))
-            if _STATUS not in urls:
+    def _fail(self, cause: str) -> None:
+        self._status, self._failure = None, cause
+        self._good_until = time.monotonic() + self._timeouts.retry
+        self._documents.clear()  # the feed may have moved its documents
+
+    async def _read(self) -> SystemStatus:
+        vehicles_due = asyncio.get_running_loop().time() + self._timeouts.vehicles
+        async with httpx.AsyncClient(verify=self._tls, timeout=None) as client:
+            urls = gbfs.read_feed_urls(await self._document(client, _DISCOVERY, str(self._credentials.home)) or {})
+            station_status = await self._document(client, _STATUS, urls.get(_STATUS))
+            if station_status is None:
                 raise UnavailableError(f"lists no {_STATUS}")
-            names = [name for name in (_STATUS, "station_information", "vehicle_types") if name in urls]
-            documents = {name: await self._document(client, name, urls[name]) for name in names}
-        about = documents.get("station_information"), documents.get("vehicle_types")
-        snapshot = await asyncio.to_thread(gbfs.read_snapshot, documents[_STATUS], *about)
-        allowed = min(gbfs.read_header(documents[_STATUS]).get("ttl", 0), 3600) + self._patience.late
-        if snapshot.updated and (age := time.time() - snapshot.updated.timestamp()) > allowed:
+            information = await self._document(client, _INFORMATION, urls.get(_INFORMATION))
+            types = await self._document(client, _TYPES, urls.get(_TYPES))
+            vehicles = await self._vehicles(client, urls, vehicles_due)
+        status = await asyncio.to_thread(gbfs.read_status, station_status, information, types, vehicles)
+        self._check_fresh(status, gbfs.read_header(station_status).get("ttl", 0))
+        return status
+
+    def _check_fresh(self, status: SystemStatus, ttl: float) -> None:
+        now = time.time()
+        if status.updated and (age := now - status.updated.timestamp()) > min(ttl, 3600) + self._timeouts.late:
             raise UnavailableError(f"is stale: its {_STATUS} was last updated {age / 60:,.0f} minutes ago")
-        if not snapshot.stations:
+        if not status.stations:
             raise UnavailableError("lists no stations")
-        if fault := age_fault(snapshot, time.time()):
-            raise UnavailableError(f"is stale: {fault}")
-        return snapshot
+        if fault := age_fault(status, now):
+            raise UnavailableError(f"is stale or misdated: {fault}")
 
-    async def _document(self, client: httpx.AsyncClient, name: str, url: str) -> gbfs.Document:
-        if name not in self._documents or time.monotonic() >= self._documents[name][1]:
-            document = await _fetch(client, name, url)
-            ttl = min(gbfs.read_header(document).get("ttl", 0), self._patience.longest_ttl)
-            self._documents[name] = document, time.monotonic() + ttl
-        return self._documents[name][0]
+    async def _vehicles(self, client: httpx.AsyncClient, urls: Mapping[str, str], due: float) -> gbfs.Document | None:
+        """Returns the list of vehicles, or None if it cannot be had by `due`: the stock is of use without it."""
+        name = next((name for name in _VEHICLES if name in urls), _VEHICLES[0])
+        try:
+            async with asyncio.timeout_at(due):
+                document = await self._document(client, name, urls.get(name))
+            if document is not None:
+                await asyncio.to_thread(gbfs.read_vehicles, document)
+        except (TimeoutError, UnavailableError, InvalidInputError) as error:
+            cause = str(error) or "no answer in time"
+            if cause != self._vehicles_failure:
+                log.warning("flat batteries are unknown, since the GBFS feed's %s failed: %s", name, cause)
+            self._vehicles_failure = cause
+            self._documents[name] = _Cached(None, time.monotonic() + self._timeouts.longest_ttl)
+            return None
+        return document
 
+    async def _document(self, client: httpx.AsyncClient, name: str, url: str | None) -> gbfs.Document | None:
+        if url is None:
+            return None
+        if name not in self._documents or time.monotonic() >= self._documents[name].expires:
+            document = await self._fetch(client, name, url)
+            ttl = math.inf if document is None else gbfs.read_header(document).get("ttl", 0)
+            self._documents[name] = _Cached(document, time.monotonic() + min(ttl, self._timeouts.longest_ttl))
+        return self._documents[name].document
 
-async def _fetch(client: httpx.AsyncClient, name: str, url: str) -> gbfs.Document:
-    body = bytearray()
-    try:
-        async with client.stream("GET", url) as response:
-            if not response.is_success:
-                raise UnavailableError(f"answered HTTP {response.status_code} for {name}")
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > _LARGEST_DOCUMENT:
-                    raise UnavailableError(f"sent more than {_LARGEST_DOCUMENT >> 20} MB for {name}")
-        document = orjson.loads(body.decode("utf-8-sig"))
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise UnavailableError(f"could not be reached for {name} ({type(error).__name__})") from None
-    except ValueError:
-        document = None
-    if not isinstance(document, dict):
-        raise UnavailableError(f"sent something other than a JSON object for {name}")
-    return document
+    async def _fetch(self, client: httpx.AsyncClient, name: str, url: str) -> gbfs.Document | None:
+        try:
+            answer = await fetch(client, self._credentials.home.join(url), self._credentials, _LARGEST_DOCUMENT)
+        except httpx.InvalidURL:
+            raise UnavailableError(f"lists no valid URL for {name}") from None
+        except UnavailableError as error:
+            raise UnavailableError(f"{error} for {name}") from None
+        if name in _OPTIONAL and answer.status in _NOT_PUBLISHED:
+            return None
+        if not answer.is_success:
+            raise UnavailableError(f"answered HTTP {answer.status} for {name}")
+        try:
+            document = orjson.loads(answer.body.decode("utf-8-sig"))
+        except ValueError:
+            document = None
+        if not isinstance(document, dict):
+            raise UnavailableError(f"sent something other than a JSON object for {name}")
+        return document

@@ -13,7 +13,6 @@ from bikecast.dispatch.stock import free_docks, untrusted
 from bikecast.dispatch.stock_checks import age_fault, match_status
 from bikecast.errors import InvalidInputError
 
-SAMPLE_SECONDS = 60
 _CLOCK_SKEW_SECONDS = 15 * 60
 _DAYTIME = range(7, 21)
 

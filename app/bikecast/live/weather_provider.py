@@ -1,44 +1,28 @@
-"""Weather from Open-Meteo's forecast API, for the hours and fields that a caller leaves out."""
+"""A provider's weather, cached by place, for the hours and fields that a caller leaves out."""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
-import httpx
-from pydantic import BaseModel, ValidationError
-
-from bikecast.clock import HOUR_SECONDS
-from bikecast.data.weather import WEATHER_RANGES, WeatherRow
+from bikecast.data.gbfs_status import Position
+from bikecast.data.weather import WeatherRow
 from bikecast.errors import UnavailableError
+from bikecast.live.open_meteo import FORECAST_DAYS, MOST_PAST_DAYS, OpenMeteo, WeatherByHour
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE, WindowRequest
 
-# In Open-Meteo's default units, which are ours.
-VARIABLES = {
-    "temperature_2m": "temperature_c",
-    "precipitation": "precipitation_mm",
-    "snowfall": "snowfall_cm",
-    "relative_humidity_2m": "humidity_pct",
-    "wind_speed_10m": "wind_kmh",
-    "cloud_cover": "cloud_pct",
-}
-_SUMS_OF_THE_HOUR_BEFORE = ("precipitation", "snowfall")
-_FORECAST_DAYS, _USUAL_PAST_DAYS, _MOST_PAST_DAYS = 16, 3, 92
-_LARGEST_ANSWER = 2**21
-
-Hours = dict[int, dict[str, float]]
+_USUAL_PAST_DAYS = 3
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Patience:
+class WeatherTimeouts:
     """In seconds."""
 
     wait: float = 1
@@ -50,115 +34,110 @@ class Patience:
 
 
 @dataclass
-class _Place:
-    hours: Hours = field(default_factory=dict)
+class _CachedWeather:
+    """One place's weather, so many days back. Times are those of `time.monotonic`."""
+
+    position: Position
+    past_days: int
+    hours: WeatherByHour = field(default_factory=dict)
     fetched: float = -math.inf
     tried: float = -math.inf
+    failed: bool = False
     fetch: asyncio.Task[None] | None = None
-
-
-class _Answer(BaseModel):
-    class Hourly(BaseModel, extra="allow"):
-        time: list[datetime]
-        __pydantic_extra__: dict[str, list[float | None]]
-
-    utc_offset_seconds: int = 0
-    hourly: Hourly
 
 
 class WeatherProvider:
     """One fetch for each place serves every request until it is old."""
 
-    def __init__(self, url: str, key: str | None, on_failure: Callable[[], None], patience: Patience | None = None):
-        address = httpx.URL(url)
-        address = address.copy_with(path="/v1/forecast") if address.path == "/" else address
-        self._url = address.copy_merge_params({"apikey": key}) if key else address
-        self._key, self._on_failure, self._patience = key, on_failure, patience or Patience()
-        self._tls = httpx.create_ssl_context()  # reading the certificates for each fetch would stall requests
-        self._places: dict[tuple[float, float, int], _Place] = {}
+    def __init__(
+        self, url: str, key: str | None, on_outcome: Callable[[bool], None], timeouts: WeatherTimeouts | None = None
+    ) -> None:
+        """`on_outcome` is told after each fetch whether it failed."""
+        self.timeouts = timeouts or WeatherTimeouts()
+        self._client, self._on_outcome = OpenMeteo(url, key), on_outcome
+        self._cache: dict[tuple[Position, int], _CachedWeather] = {}
+
+    @property
+    def failing(self) -> bool:
+        """Whether the latest fetch for some place failed."""
+        return any(cached.failed for cached in self._cache.values())
+
+    def retry_failed(self) -> None:
+        """Fetches again what failed, so that the metrics follow the provider while no request asks for it."""
+        for cached in self._cache.values():
+            if cached.failed:
+                self._renew_if_due(cached)
 
     async def rows_for(self, model: DemandModel, request: WindowRequest) -> Sequence[WeatherRow]:
-        """The request's hours and those around them; none if it needs none, or none can be had in time."""
-        clock, channels = model.system.clock, model.weather_channels
+        """Returns a request's hours and those around them; none if it needs none, or none can be had in time."""
+        clock = model.system.clock
         now = clock.current_hour()
         first = now if request.start is None else clock.hour(request.start, "start")
-        left_out = set(range(first, first + request.hours)) - {
-            clock.hour(row["time"], f"weather.{position}.time")
-            for position, row in enumerate(request.weather)
-            if all(any(row.get(column) is not None for column in channels[channel]) for channel in channels)
-        }
-        today = now // 24
-        if not channels or not any(-_MOST_PAST_DAYS <= hour // 24 - today < _FORECAST_DAYS for hour in left_out):
+        left_out = set(range(first, first + request.hours))
+        for number, row in enumerate(request.weather):
+            if is_enough(model, [column for column, value in row.items() if value is not None]):
+                left_out.discard(clock.hour(row["time"], f"weather.{number}.time"))
+        if not any(-MOST_PAST_DAYS <= hour // 24 - now // 24 < FORECAST_DAYS for hour in left_out):
             return ()
-        latitude, longitude = model.system.latitude, model.system.longitude
-        if latitude is None or longitude is None:
-            _warn_of_no_position(model.name)
-            return ()
-        past_days = _USUAL_PAST_DAYS if (first - HOURS_BEFORE) // 24 >= today - _USUAL_PAST_DAYS else _MOST_PAST_DAYS
-        known = await self._hours(round(latitude, 3), round(longitude, 3), past_days)
-        around = range(first - HOURS_BEFORE, first + request.hours + HOURS_AFTER)
-        return [cast(WeatherRow, {"time": clock.time(hour), **known[hour]}) for hour in around if hour in known]
+        return await self.rows(model, range(first - HOURS_BEFORE, first + request.hours + HOURS_AFTER)) or ()
 
-    async def _hours(self, *where: Any) -> Hours:
-        place, patience, now = self._places.setdefault(where, _Place()), self._patience, time.monotonic()
-        if place.fetch is None and now - place.fetched > patience.fresh and now - place.tried > patience.retry:
-            place.tried, place.fetch = now, asyncio.create_task(self._renew(place, *where))
-        if place.fetch and now - place.fetched > patience.usable and (wait := place.tried + patience.wait - now) > 0:
-            await asyncio.wait([place.fetch], timeout=wait)
-        return place.hours if now - place.fetched <= patience.usable else {}
+    async def rows(self, model: DemandModel, hours: Sequence[int]) -> list[WeatherRow] | None:
+        """Returns what the provider has of these hours, which are in order; None if it cannot be had in time."""
+        if not can_be_provided(model):
+            return None
+        clock = model.system.clock
+        position = round(model.system.latitude or 0, 3), round(model.system.longitude or 0, 3)
+        days_back = clock.current_hour() // 24 - hours[0] // 24
+        known = await self._hours(position, _USUAL_PAST_DAYS if days_back <= _USUAL_PAST_DAYS else MOST_PAST_DAYS)
+        if not known:
+            return None
+        return [cast(WeatherRow, {"time": clock.time(hour), **known[hour]}) for hour in hours if hour in known]
 
-    async def _renew(self, place: _Place, latitude: float, longitude: float, past_days: int) -> None:
-        # An answer has one offset throughout, whatever zone it names, so only GMT is right across a clock change.
-        query: dict[str, str | float] = {
-            "hourly": ",".join(VARIABLES),
-            "timezone": "GMT",
-            "forecast_days": _FORECAST_DAYS,
-        }
-        url = self._url.copy_merge_params(
-            query | {"latitude": latitude, "longitude": longitude, "past_days": past_days}
-        )
+    async def _hours(self, position: Position, past_days: int) -> WeatherByHour:
+        cached = self._cache.setdefault((position, past_days), _CachedWeather(position, past_days))
+        self._renew_if_due(cached)
+        wait = cached.tried + self.timeouts.wait - time.monotonic()
+        if cached.fetch and wait > 0 and not self._is_usable(cached):
+            await asyncio.wait([cached.fetch], timeout=wait)
+        return cached.hours if self._is_usable(cached) else {}
+
+    def _is_usable(self, cached: _CachedWeather) -> bool:
+        return time.monotonic() - cached.fetched <= self.timeouts.usable
+
+    def _renew_if_due(self, cached: _CachedWeather) -> None:
+        now = time.monotonic()
+        is_due = now - cached.fetched > self.timeouts.fresh and now - cached.tried > self.timeouts.retry
+        if is_due and cached.fetch is None:
+            cached.tried, cached.fetch = now, asyncio.create_task(self._renew(cached))
+
+    async def _renew(self, cached: _CachedWeather) -> None:
         try:
-            async with asyncio.timeout(self._patience.fetch):
-                place.hours, place.fetched = _by_hour(await self._get(url)), time.monotonic()
-        except (httpx.HTTPError, TimeoutError, UnavailableError) as error:
-            cause = str(error) or "no answer in time"
-            log.warning("the weather provider failed: %s", cause.replace(self._key, "***") if self._key else cause)
-            self._on_failure()
+            async with asyncio.timeout(self.timeouts.fetch):
+                cached.hours = await self._client.hours(cached.position, cached.past_days)
+            cached.fetched, cached.failed = time.monotonic(), False
+        except (TimeoutError, UnavailableError) as error:
+            log.warning("the weather provider failed: it %s", str(error) or "did not answer in time")
+            cached.failed = True
         finally:
-            place.fetch = None
+            cached.fetch = None
+        self._on_outcome(cached.failed)
 
-    async def _get(self, url: httpx.URL) -> bytes:
-        body = b""
-        async with httpx.AsyncClient(verify=self._tls, timeout=None) as client, client.stream("GET", url) as response:
-            async for chunk in response.aiter_bytes():
-                if len(body := body + chunk) > _LARGEST_ANSWER:
-                    raise UnavailableError("its answer is too large")
-        if not response.is_success:
-            raise UnavailableError(f"HTTP {response.status_code} {body[:300].decode(errors='replace')}")
-        return body
+
+def is_enough(model: DemandModel, given: Collection[str]) -> bool:
+    """Whether an hour with the `given` weather fields tells a model all that it reads."""
+    return all(any(name in given for name in fields) for fields in model.weather_channels.values())
+
+
+def can_be_provided(model: DemandModel) -> bool:
+    """Whether a model reads weather, and has the position that a provider needs."""
+    if not model.weather_columns:
+        return False
+    if model.system.latitude is None or model.system.longitude is None:
+        _warn_of_no_position(model.name)
+        return False
+    return True
 
 
 @cache
 def _warn_of_no_position(model: str) -> None:
     log.warning("%s gets no weather from the provider: train it with latitude and longitude in system.toml", model)
-
-
-def _by_hour(body: bytes) -> Hours:
-    try:
-        answer = _Answer.model_validate_json(body)
-    except ValidationError:
-        raise UnavailableError("its answer is not Open-Meteo's hourly weather") from None
-    seconds = [
-        moment.timestamp() if moment.tzinfo else moment.replace(tzinfo=UTC).timestamp() - answer.utc_offset_seconds
-        for moment in answer.hourly.time
-    ]
-    hours: Hours = {}
-    for variable, column in VARIABLES.items():
-        low, high = WEATHER_RANGES[column]
-        for at, value in zip(seconds, getattr(answer.hourly, variable, ()), strict=False):
-            if value is not None and low <= value <= high:
-                hour = int(at // HOUR_SECONDS) - (variable in _SUMS_OF_THE_HOUR_BEFORE)
-                hours.setdefault(hour, {})[column] = value
-    if not hours:
-        raise UnavailableError("its answer holds no weather")
-    return hours

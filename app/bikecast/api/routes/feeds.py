@@ -1,54 +1,127 @@
-"""What routes take from outside: a GBFS feed's stock and a provider's weather. Also the job that samples the feeds."""
+"""What routes take from outside: a GBFS feed's stock and a provider's weather. Also the jobs that follow both."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, TypeVar
+from weakref import WeakKeyDictionary
 
 from fastapi import APIRouter, Depends, Request
 
 from bikecast.api.dependencies import service_of
 from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.service import Service
+from bikecast.data.gbfs_status import SystemStatus
 from bikecast.data.weather import WeatherRow
-from bikecast.errors import BikecastError
-from bikecast.live.gbfs_shares import SAMPLE_SECONDS, Sampler
+from bikecast.dispatch.stock_request import StockFields
+from bikecast.errors import BikecastError, UnavailableError
+from bikecast.live.gbfs_feed import Feed
+from bikecast.live.gbfs_shares import SAMPLE_SECONDS, has_turn, record_sample
+from bikecast.live.past_weather import PastWeather
+from bikecast.live.weather_provider import WeatherProvider, can_be_provided
 from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.request import WindowRequest
 
-if TYPE_CHECKING:
-    from bikecast.data.gbfs import Snapshot
-    from bikecast.live.gbfs_feed import Feed
-    from bikecast.live.weather_provider import WeatherProvider
+FOLLOW_WEATHER_SECONDS = 30
+
+StockRequest = TypeVar("StockRequest", bound=StockFields)
 
 log = logging.getLogger(__name__)
 
 
 class Feeds:
-    """One worker's GBFS feeds and weather provider. Each is imported only if it is set up: httpx is slow to load."""
+    """One worker's GBFS feeds and weather provider."""
 
     def __init__(self, service: Service) -> None:
-        settings, failures = service.settings, service.metrics.provider_failures
+        self._service, settings = service, service.settings
         self._gbfs: dict[str, Feed] = {}
-        self._weather: WeatherProvider | None = None
-        if settings.gbfs_feeds:
-            from bikecast.live import gbfs_feed
-
-            self._gbfs = {name: gbfs_feed.Feed(url, failures("gbfs").inc) for name, url in settings.gbfs_feeds.items()}
+        for name, url in settings.gbfs_feeds.items():
+            headers = {key: value.get_secret_value() for key, value in settings.gbfs_headers.get(name, {}).items()}
+            self._gbfs[name] = Feed(url, self._record_gbfs_outcome, headers)
+        self._provider: WeatherProvider | None = None
         if settings.weather_url:
-            from bikecast.live import weather_provider
-
             key = settings.weather_key.get_secret_value() if settings.weather_key else None
-            self._weather = weather_provider.WeatherProvider(settings.weather_url, key, failures("weather").inc)
+            self._provider = WeatherProvider(settings.weather_url, key, self._record_weather_outcome)
+        self._past_weather = WeakKeyDictionary[Forecaster, PastWeather]()
+        for provider, is_set_up in (("gbfs", self._gbfs), ("weather", self._provider)):
+            if is_set_up:
+                service.metrics.provider_failures(provider)  # from 0, so that the first failure shows as an increase
 
-    async def stock(self, name: str) -> "Snapshot | None":
+    async def stock(self, name: str) -> SystemStatus | None:
         """Returns the stock in a model's feed, or None if it has no feed."""
-        return await self._gbfs[name].snapshot() if name in self._gbfs else None
+        return await self._gbfs[name].status() if name in self._gbfs else None
+
+    async def stock_source(self, name: str, request: StockRequest) -> tuple[StockRequest, SystemStatus | None]:
+        """Returns a request with the server's defaults for a model, and the feed's stock if it gives none itself."""
+        if request.returns_when_full is None and name in self._service.settings.returns_when_full:
+            request = request.model_copy(update={"returns_when_full": True})
+        has_own_stock = request.stations is not None or request.station_status is not None
+        return request, None if has_own_stock else await self.stock(name)
 
     async def weather(self, forecaster: Forecaster, request: WindowRequest) -> Sequence[WeatherRow]:
-        """Returns the provider's rows for a forecast; none if there is no provider, no need, or no answer in time."""
-        return await self._weather.rows_for(forecaster.model, request) if self._weather else ()
+        """Returns the provider's rows for a forecast; none if there is no provider, no need, or no answer in time.
+
+        Meanwhile it stores the past weather that the observed counts lack, so call it before every forecast.
+        """
+        if self._provider is None:
+            return ()
+        coming = self._provider.rows_for(forecaster.model, request)
+        past = self._past_weather_of(forecaster)
+        if past is None or not past.is_due():
+            return await coming
+        rows, _ = await asyncio.gather(coming, past.fill(forecaster))
+        return rows
+
+    def follow_weather(self) -> None:
+        """Starts to store past weather that no forecast has asked for, and to retry the fetches that failed."""
+        if self._provider:
+            self._provider.retry_failed()
+            for forecaster in self._service.registry.forecasters().values():
+                if past := self._past_weather_of(forecaster):
+                    past.maintain(forecaster)
+
+    async def sample(self, name: str) -> None:
+        """Stores a sample of a model's feed, if this worker has the turn."""
+        service, feed = self._service, self._gbfs[name]
+        if feed.failing:  # whoever has the turn, this worker's metrics must learn of a recovery
+            with suppress(UnavailableError):
+                await feed.status()
+        forecaster = service.registry.forecasters().get(name)
+        if not (forecaster and forecaster.stations()):
+            log.warning("BIKECAST_GBFS_FEEDS names %s, which is not a served model with stations", name)
+            return
+        try:
+            if await service.writes.run(partial(has_turn, service.observations, name)):
+                status, returns_when_full = await feed.status(), name in service.settings.returns_when_full
+                await service.writes.run(
+                    partial(record_sample, service.observations, forecaster, status, time.time(), returns_when_full)
+                )
+        except BikecastError as error:
+            log.warning("no sample of %s: %s", name, error)
+
+    def _past_weather_of(self, forecaster: Forecaster) -> PastWeather | None:
+        if forecaster not in self._past_weather:
+            if not (self._provider and forecaster.observed and can_be_provided(forecaster.model)):
+                return None
+            self._past_weather[forecaster] = PastWeather(forecaster.observed, self._provider, self._store_weather)
+        return self._past_weather[forecaster]
+
+    async def _store_weather(self, model: DemandModel, rows: Sequence[WeatherRow]) -> None:
+        await self._service.writes.run(partial(self._service.observations.add_provided_weather, model, rows))
+
+    def _record_gbfs_outcome(self, failed: bool) -> None:
+        self._record_outcome("gbfs", failed, failing=any(feed.failing for feed in self._gbfs.values()))
+
+    def _record_weather_outcome(self, failed: bool) -> None:
+        self._record_outcome("weather", failed, failing=bool(self._provider and self._provider.failing))
+
+    def _record_outcome(self, provider: str, failed: bool, failing: bool) -> None:
+        self._service.metrics.provider_failures(provider).inc(failed)
+        self._service.metrics.provider_failing(provider).set(failing)
 
 
 async def _feeds(request: Request) -> Feeds:
@@ -58,25 +131,16 @@ async def _feeds(request: Request) -> Feeds:
 TheFeeds = Annotated[Feeds, Depends(_feeds)]
 
 
-def _samplers(service: Service) -> dict[str, Sampler]:
-    return {name: Sampler(name, service.observations) for name in service.settings.gbfs_feeds}
-
-
 async def sample_the_feeds(service: Service) -> None:
     """Records which stations can rent and take back bikes now."""
-    feeds = service.part(Feeds)
-    await asyncio.gather(*(_sample(service, feeds, name) for name in service.settings.gbfs_feeds))
+    await asyncio.gather(*map(service.part(Feeds).sample, service.settings.gbfs_feeds))
 
 
-async def _sample(service: Service, feeds: Feeds, name: str) -> None:
-    forecaster, sampler = service.registry.forecasters().get(name), service.part(_samplers)[name]
-    try:
-        if not (forecaster and forecaster.stations()):
-            log.warning("BIKECAST_GBFS_FEEDS names %s, which is not a served model with stations", name)
-        elif await service.writes.run(sampler.has_turn) and (snapshot := await feeds.stock(name)):
-            await service.writes.run(lambda: sampler.record(forecaster, snapshot, time.time()))
-    except BikecastError as error:
-        log.warning("no sample of %s: %s", name, error)
+async def follow_the_weather(service: Service) -> None:
+    """Keeps past weather and the provider's metrics current between requests."""
+    service.part(Feeds).follow_weather()
 
 
-router = APIRouter(lifespan=background_jobs(Job(sample_the_feeds, SAMPLE_SECONDS)))
+router = APIRouter(
+    lifespan=background_jobs(Job(sample_the_feeds, SAMPLE_SECONDS), Job(follow_the_weather, FOLLOW_WEATHER_SECONDS))
+)
