@@ -8,8 +8,7 @@ from pydantic import BeforeValidator, OnErrorOmit, TypeAdapter, ValidationError
 
 from bikecast.data import gbfs_vehicles
 from bikecast.data.gbfs_rows import FeedLink, Header, InformationRow, StatusRow, VehicleRow, VehicleTypeRow
-from bikecast.data.gbfs_status import Position, StationStatus
-from bikecast.data.gbfs_status import SystemStatus as SystemStatus
+from bikecast.data.gbfs_status import Position, StationStatus, SystemStatus
 from bikecast.data.gbfs_vehicles import ParkedVehicles
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
@@ -172,6 +171,3 @@ def _rows(document: Document, name: str, key: str, adapter: TypeAdapter[list[Row
         return adapter.validate_python(document["data"][key])
     except (KeyError, TypeError, ValidationError):
         raise InvalidInputError(f"not a GBFS {name} document: it has no list at data.{key}", name) from None
-
-
-Snapshot = SystemStatus  # until the predictor has switched
