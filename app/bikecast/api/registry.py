@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class Registry:
     """Holds a predictor for each served version. `get` and `refresh` read the disk, so they belong in a thread."""
 
-    def __init__(self, store: Store, observed: Callable[[str], Observed | None]) -> None:
+    def __init__(self, store: Store, observed: Callable[[DemandModel], Observed | None]) -> None:
         self.store = store
         self.current: dict[str, Predictor] = {}
         self.refused: dict[str, str] = {}
@@ -124,7 +124,7 @@ class Registry:
         model = load(self.store.read(name, version))
         if not isinstance(model, DemandModel):
             return Predictor(model)
-        predictor = Predictor(model, self._observed(name))
+        predictor = Predictor(model, self._observed(model))
         try:
             trial = predictor.forecast(ForecastRequest(stations=()))
         except Exception as error:  # TorchScript's own error derives from nothing narrower
