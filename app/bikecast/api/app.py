@@ -63,6 +63,8 @@ def create_app(settings: Settings, host: str) -> FastAPI:
         description=DESCRIPTION,
         lifespan=_lifespan,
         redoc_url=None,
+        # FastAPI would ask OpenTelemetry at each request whether it has been set up. /metrics has the figures.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},

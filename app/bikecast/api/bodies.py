@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from bikecast.api import limits
-from bikecast.errors import InvalidInputError, UnavailableError
+from bikecast.errors import UnavailableError
 
 
 @dataclass(eq=False)
@@ -41,8 +41,6 @@ class BodyReader:
         self._uploads.append(upload)
         try:
             await self._receive(request, limit, upload)
-            if not upload.body:
-                raise InvalidInputError("the body is empty; send a JSON object, if only {}")
             yield upload.body
         finally:
             self._uploads.remove(upload)
@@ -66,10 +64,8 @@ class BodyReader:
                         deadline = min(deadline + earned, loop.time() + limits.CLIENT_SECONDS)
                         upload.timeout.reschedule(deadline)
                     upload.body += chunk
-        except TimeoutError:
-            raise HTTPException(408, "the body arrived too slowly", {"Connection": "close"}) from None
-        except ClientDisconnect:
-            raise HTTPException(400, "the connection closed before the body ended") from None
+        except (TimeoutError, ClientDisconnect):
+            raise _unfinished() from None
         finally:
             upload.timeout = None
 
@@ -84,6 +80,25 @@ class BodyReader:
                 other.abandon()
         if missing > 0:
             raise UnavailableError("too many large bodies are being handled; try again shortly")
+
+
+def is_small(request: Request) -> bool:
+    """Returns whether a body is announced as too small to count against any limit."""
+    length = request.headers.get("content-length")
+    return length is not None and int(length) <= limits.SMALL_BODY_BYTES
+
+
+async def read_small(request: Request) -> bytes:
+    """Returns a body that `is_small`."""
+    try:
+        async with asyncio.timeout(limits.CLIENT_SECONDS):
+            return await request.body()
+    except (TimeoutError, ClientDisconnect):
+        raise _unfinished() from None
+
+
+def _unfinished() -> HTTPException:
+    return HTTPException(408, "the body arrived too slowly, or not to its end", {"Connection": "close"})
 
 
 def count_values(text: bytes | bytearray) -> int:

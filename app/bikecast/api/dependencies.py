@@ -1,22 +1,22 @@
 """What routes ask FastAPI for: the service, the model named in the path, and leave to write.
 
-Each dependency costs every request some microseconds, so these call one another directly and do not nest.
+FastAPI spends more time on a nested dependency or a declared parameter than a small forecast takes. So these call one
+another directly, and read the model's name and version from the request; `openapi.py` describes those two.
 """
 
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request, Security
+from fastapi import Depends, Request, Security
 from fastapi.security import HTTPBearer
 
 from bikecast.api import limits
+from bikecast.api.bodies import is_small, read_small
 from bikecast.api.service import Service
+from bikecast.api.validation import Shape, validate_json
 from bikecast.errors import InvalidInputError
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.predictor import Predictor
-
-Name = Annotated[str, Path(description="The model.")]
-Version = Annotated[str | None, Query(description="Pins a version. Without it, the current one answers.")]
 
 
 def service_of(request: Request) -> Service:
@@ -29,9 +29,11 @@ async def _service(request: Request) -> Service:
     return service_of(request)
 
 
-async def _predictor(request: Request, name: Name, version: Version = None) -> Predictor:
+async def any_predictor(request: Request) -> Predictor:
     """Returns the version asked for, which has seen every observation that this server has acknowledged."""
     service = service_of(request)
+    name = request.path_params["name"]
+    version = request.query_params.get("version") if request.scope["query_string"] else None
     predictor = service.registry.loaded(name, version)
     if predictor is None:
         predictor = await service.loads.run(lambda: service.registry.get(name, version))
@@ -40,11 +42,24 @@ async def _predictor(request: Request, name: Name, version: Version = None) -> P
     return predictor
 
 
-async def _demand_predictor(request: Request, name: Name, version: Version = None) -> Predictor:
-    predictor = await _predictor(request, name, version)
+async def demand_predictor(request: Request) -> Predictor:
+    """Returns the same, and refuses a table model."""
+    predictor = await any_predictor(request)
     if isinstance(predictor.model, TableModel):
-        raise InvalidInputError(f"{name} is a table model, which answers predict, activations and neurons", "name")
+        raise InvalidInputError(
+            f"{predictor.name} is a table model, which answers predict, activations and neurons", "name"
+        )
     return predictor
+
+
+async def read_body(request: Request, shape: type[Shape]) -> Shape:
+    """Returns a request's JSON body as `shape`, whatever its content type: `curl -d` calls it a form."""
+    if is_small(request):
+        return validate_json(shape, await read_small(request))
+    service = service_of(request)
+    async with service.bodies.read(request, limits.BODY) as body:
+        queue = service.small if len(body) <= limits.SMALL_BODY_BYTES else service.large
+        return await queue.run(lambda: validate_json(shape, body))
 
 
 async def _bulk_body(request: Request) -> AsyncIterator[bytearray]:
@@ -60,9 +75,9 @@ async def _check_write(
 
 
 TheService = Annotated[Service, Depends(_service)]
-ThePredictor = Annotated[Predictor, Depends(_predictor)]
+ThePredictor = Annotated[Predictor, Depends(any_predictor)]
 """A model of either kind. It stays the same for the request, whatever is promoted meanwhile."""
-DemandPredictor = Annotated[Predictor, Depends(_demand_predictor)]
+DemandPredictor = Annotated[Predictor, Depends(demand_predictor)]
 """The same, for a route that only demand models answer."""
 BulkBody = Annotated[bytearray, Depends(_bulk_body)]
 """The unparsed body of a route that takes very many rows; see `validation.validate_bulk`."""

@@ -19,6 +19,19 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 Schema = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
+_NAME: Schema = {
+    "name": "name",
+    "in": "path",
+    "required": True,
+    "description": "The model.",
+    "schema": {"type": "string"},
+}
+_VERSION: Schema = {
+    "name": "version",
+    "in": "query",
+    "description": "Pins a version. Without it, the current one answers.",
+    "schema": {"type": "string"},
+}
 _MEANINGS = {
     401: "The key is missing or wrong.",
     403: "With no key, the Host must be one that the server knows, and only its own machine may write.",
@@ -86,7 +99,7 @@ def describe(app: FastAPI, access: Access, models: Sequence[Model]) -> Schema:
             operation["summary"] = summary.removesuffix(".")
             _add_access(operation, path, access)
             if "{name}" in path:
-                _add_examples(operation, models)
+                _add_model_and_examples(operation, models)
             if "requestBody" in operation:
                 _add_problems(operation, 408, 413)
                 for name, schema in _body(operation)["schema"].pop("$defs", {}).items():
@@ -120,13 +133,15 @@ def _add_access(operation: Schema, path: str, access: Access) -> None:
         _add_problems(operation, 403)
 
 
-def _add_examples(operation: Schema, models: Sequence[Model]) -> None:
+def _add_model_and_examples(operation: Schema, models: Sequence[Model]) -> None:
     offered = _examples_by_operation.get(operation["operationId"], _RouteExamples({}))
     candidates = [model for model in models if model.name == offered.model] or list(filter(offered.suits, models))
     name = candidates[0].name if candidates else offered.model
-    for parameter in operation["parameters"]:
-        if parameter["name"] == "name":
-            parameter["examples"] = {name: {"value": name}}
+    operation["parameters"] = [
+        _NAME | {"examples": {name: {"value": name}}},
+        _VERSION,
+        *operation.get("parameters", ()),
+    ]
     bodies = offered.bodies
     if callable(bodies):
         bodies = bodies(candidates[0]) if candidates else {}

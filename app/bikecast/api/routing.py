@@ -1,7 +1,6 @@
 """The router for routes under /v1/models/{name}, and how those routes read a request."""
 
 from collections.abc import Callable, Coroutine
-from functools import cached_property
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -11,10 +10,8 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.types import Lifespan, Scope
 
-from bikecast.api import limits
-from bikecast.api.dependencies import service_of
+from bikecast.api.dependencies import any_predictor, read_body
 from bikecast.api.openapi import problems
-from bikecast.api.validation import parse, validate
 from bikecast.errors import InvalidInputError
 
 
@@ -31,45 +28,43 @@ def model_router(lifespan: Lifespan[FastAPI] | None = None) -> APIRouter:
 
 
 class JsonRoute(APIRoute):
-    """Refuses unknown query parameters, and reads a typed body as JSON within the limits, whatever its content type."""
+    """Refuses unknown query parameters, and reads a typed body with `read_body`.
+
+    FastAPI by itself would read a body of any size at any pace, validate it on the event loop, and describe every one
+    of a million faults.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
-        known = {field.alias for field in get_flat_params(self.dependant) if isinstance(field.field_info, Query)}
+        parameters = get_flat_params(self.dependant)
+        known = {"version", *(field.alias for field in parameters if isinstance(field.field_info, Query))}
         shape: Any = self.body_field.field_info.rebuild_annotation() if self.body_field else None
 
         async def handle(request: Request) -> Response:
             if request.scope["query_string"] and (unknown := request.query_params.keys() - known):
                 raise InvalidInputError("unknown field", min(unknown))
-            if shape is None:
-                return await handler(request)
-            service = service_of(request)
-            async with service.bodies.read(request, limits.BODY) as body:
-                if len(body) <= limits.SMALL_BODY_BYTES:
-                    document = parse(body)
-                else:
-                    # FastAPI would validate on the event loop, and describe every one of a million faults.
-                    document = await service.large.run(lambda: validate(shape, parse(body)))
-                return await handler(_ParsedRequest(request.scope, body, document))
+            if shape is not None:
+                await any_predictor(request)  # a misspelt model is named before any fault of the body
+                request = _ValidatedRequest(request.scope, await read_body(request, shape))
+            return await handler(request)
 
         return handle
 
 
-class _ParsedRequest(Request):
-    """A request whose body has been read and parsed."""
+class _ValidatedRequest(Request):
+    """Hands FastAPI a body that has already been read."""
 
-    def __init__(self, scope: Scope, body: bytearray, document: object) -> None:
+    def __init__(self, scope: Scope, validated: object) -> None:
         super().__init__(scope)
-        self._content = body
-        self._document = document
+        self._validated = validated
 
-    @cached_property
+    @property
     def headers(self) -> Headers:
-        """The headers without the content type, so that FastAPI takes the body as JSON. `curl -d` calls it a form."""
+        """The headers without the content type, so that FastAPI asks for `json`."""
         return Headers(raw=[header for header in self.scope["headers"] if header[0] != b"content-type"])
 
     async def body(self) -> bytes:
-        return bytes(self._content)
+        return b"{}"  # FastAPI only looks whether there is one
 
     async def json(self) -> object:
-        return self._document
+        return self._validated

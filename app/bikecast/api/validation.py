@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import ErrorDetails
 
 from bikecast.api import limits
 from bikecast.api.bodies import check_size, count_values
@@ -38,20 +38,23 @@ _PLAINER = {
 }
 
 
-def parse(body: bytes | bytearray) -> Any:
-    """Returns the JSON document in a body."""
-    try:
-        return from_json(_text(body))
-    except ValueError as error:
-        raise InvalidInputError(f"Invalid JSON: {error}") from None
-
-
 def validate(shape: type[Shape], document: object) -> Shape:
     """Returns a parsed document as `shape`."""
     try:
         validated: Shape = _adapter(shape).validate_python(document)
     except ValidationError as error:
         raise _invalid_document(error) from None
+    return validated
+
+
+def validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
+    """Returns a body as `shape`. If it is a piece of a longer list, `first_row` gives its faults their true rows."""
+    if not body:
+        raise InvalidInputError("the body is empty; send a JSON object, if only {}")
+    try:
+        validated: Shape = _adapter(shape).validate_json(_text(body))
+    except ValidationError as error:
+        raise _invalid_document(error, first_row) from None
     return validated
 
 
@@ -62,7 +65,7 @@ def validate_bulk(shape: type[Shape], body: bytes | bytearray) -> Shape:
     ordinary limits is therefore checked in pieces, and no validator of `shape` may compare one row with another.
     """
     if len(body) <= limits.BODY.size and count_values(body) <= limits.BODY.values:
-        return _validate_json(shape, body)
+        return validate_json(shape, body)
     try:
         document = json.loads(_text(body), object_hook=_let_other_threads_run)
     except (ValueError, RecursionError) as error:
@@ -96,20 +99,13 @@ def _text(body: bytes | bytearray) -> str:
         raise InvalidInputError(f"byte {error.start} of the body is not UTF-8; send JSON text in UTF-8") from None
 
 
-def _validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
-    try:
-        return shape.model_validate_json(_text(body))
-    except ValidationError as error:
-        raise _invalid_document(error, first_row) from None
-
-
 def _validate_piece(shape: type[Shape], piece: dict[str, Any], first_row: int = 0) -> Shape:
     try:
         text = json.dumps(piece).encode()
     except RecursionError:
         raise InvalidInputError("Invalid JSON: recursion limit exceeded") from None
     check_size(limits.BODY, len(text), count_values(text))
-    return _validate_json(shape, text, first_row)
+    return validate_json(shape, text, first_row)
 
 
 def _let_other_threads_run(row: dict[str, Any]) -> dict[str, Any]:

@@ -4,10 +4,12 @@ from fastapi import Request, Response
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, JsonResponse
-from bikecast.api.dependencies import DemandPredictor, service_of
-from bikecast.api.openapi import examples
+from bikecast.api.dependencies import demand_predictor, read_body, service_of
+from bikecast.api.openapi import examples, request_body
 from bikecast.api.routes.feeds import Feeds
+from bikecast.api.routes.scores import Scorekeeper
 from bikecast.api.routing import model_router
+from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 
 router = model_router()
@@ -32,26 +34,38 @@ EXAMPLES = {
 }
 
 
-@router.post("/forecast", response_model=ForecastAnswer)
+@router.post("/forecast", response_model=ForecastAnswer, openapi_extra=request_body(ForecastRequest))
 @examples(EXAMPLES)
-async def forecast(body: ForecastRequest, predictor: DemandPredictor, request: Request) -> Response:
+async def forecast(request: Request) -> Response:
     """Forecast departures and arrivals by the hour.
 
     Every field is optional: `{}` means 24 hours from the current one, for all stations. Weather that is left out
     comes from the provider, if one is configured, or is taken as typical, with wider intervals.
     """
-    service = service_of(request)  # the busiest route does without the dependencies TheService and TheFeeds
+    # The busiest route calls its dependencies itself: FastAPI takes longer to resolve them than the model to forecast.
+    service = service_of(request)
+    predictor = await demand_predictor(request)
+    body = await read_body(request, ForecastRequest)
     forecaster = predictor.forecaster
-    computed = forecaster.cells(body)
-    answered = computed if body.stations is None else body.hours * (1 + len(body.stations))
-    answered *= len(body.quantiles) or 1
-    limits.check_cells(answered)
+
+    cost = _answer_cost(forecaster, body)
     provided = await service.part(Feeds).weather(forecaster, body)
-    # Working out a station costs a small part of what writing its answer does.
-    cost = answered + computed // 20 + len(body.closures) * limits.CELLS_A_CLOSURE
     if not forecaster.is_prepared(body):
-        cost += computed  # recent counts have to be read, which never happens on the event loop
-    elif cost <= limits.INLINE_CELLS and not provided:
-        result = await service.batcher.forecast(forecaster, body, cost)
-        return JsonResponse(result.document())
-    return await service.answer(lambda: predictor.forecast(body, provided=provided).document(), cost)
+        # Recent counts have to be read, which never happens on the event loop.
+        cost += max(forecaster.cells(body), limits.INLINE_CELLS)
+    if cost < limits.INLINE_CELLS and not provided:
+        answer = JsonResponse((await service.batcher.forecast(forecaster, body, cost)).document())
+    else:
+        answer = await service.answer(lambda: predictor.forecast(body, provided=provided).document(), cost)
+    await service.part(Scorekeeper).note_request(forecaster, body)
+    return answer
+
+
+def _answer_cost(forecaster: Forecaster, request: ForecastRequest) -> int:
+    """Returns the work of a prepared forecast in cells, and refuses one whose answer is past the limit."""
+    computed = forecaster.cells(request)
+    answered = computed if request.stations is None else request.hours * (1 + len(request.stations))
+    answered *= len(request.quantiles) or 1
+    limits.check_cells(answered)
+    # Working out a station costs a small part of what writing its answer does.
+    return answered + computed // 20 + len(request.closures) * limits.CELLS_A_CLOSURE
