@@ -32,7 +32,7 @@ class ModelAnswer(TypedDict):
 
 class WindowAnswer(ModelAnswer):
     observed_until: Annotated[datetime | None, Field(description="The end of the latest counts from before `start`.")]
-    doubted_hours: NotRequired[list[DoubtedHour]]
+    doubted_hours: Annotated[list[DoubtedHour], Field(description="Recent hours whose counts were left out.")]
     weather: Annotated[
         list[Literal["given", "provider", "typical"]], Field(description="Where each hour's weather came from.")
     ]

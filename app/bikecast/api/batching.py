@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 from bikecast.api import limits
 from bikecast.model.demand.forecast import Forecast
-from bikecast.model.demand.forecaster import Forecaster
-from bikecast.model.demand.request import ForecastRequest
+from bikecast.model.demand.forecaster import Forecaster, PreparedRequest
 
 _TURNS_TO_ARRIVE = 2  # one to read a request from its socket, and one to validate it
 
-Waiting = tuple[ForecastRequest, asyncio.Future[Forecast]]
+Waiting = tuple[PreparedRequest, asyncio.Future[Forecast]]
 
 
 class Batcher:
@@ -22,8 +21,8 @@ class Batcher:
         self._cells = 0
         self._watching = False
 
-    def forecast(self, forecaster: Forecaster, request: ForecastRequest, cells: int) -> asyncio.Future[Forecast]:
-        """Adds a prepared request to the next batch, which runs on the event loop. `cells` is the request's cost."""
+    def forecast(self, forecaster: Forecaster, request: PreparedRequest, cells: int) -> asyncio.Future[Forecast]:
+        """Adds a request to the next batch, which runs on the event loop. `cells` is the request's cost."""
         loop = asyncio.get_running_loop()
         if not self._watching:
             self._watching = True
@@ -50,7 +49,7 @@ class Batcher:
         for forecaster, waiting in batches.items():
             results: Sequence[Forecast | Exception]
             try:
-                results = forecaster.forecast_many([request for request, _ in waiting])
+                results = forecaster.forecast_batch([request for request, _ in waiting])
             except Exception as error:
                 results = [error] * len(waiting)
             for (_, answer), result in zip(waiting, results, strict=True):

@@ -50,11 +50,12 @@ async def forecast(request: Request) -> Response:
 
     cost = _answer_cost(forecaster, body)
     provided = await service.part(Feeds).weather(forecaster, body)
-    if not forecaster.is_prepared(body):
-        # Recent counts have to be read, which never happens on the event loop.
-        cost += max(forecaster.cells(body), limits.INLINE_CELLS)
-    if cost < limits.INLINE_CELLS and not provided:
-        answer = JsonResponse((await service.batcher.forecast(forecaster, body, cost)).document())
+    prepared = forecaster.prepared(body)
+    if prepared is None:
+        cost += forecaster.cells(body)  # recent counts have to be read, which never happens on the event loop
+    if prepared and cost <= limits.INLINE_CELLS and not provided:
+        result = await service.batcher.forecast(forecaster, prepared, cost)
+        answer = JsonResponse(result.document())
     else:
         answer = await service.answer(lambda: predictor.forecast(body, provided=provided).document(), cost)
     await service.part(Scorekeeper).note_request(forecaster, body)

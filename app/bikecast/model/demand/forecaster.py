@@ -93,11 +93,6 @@ class Forecaster:
                     answers.update(dict.fromkeys(positions, error))
         return [answers[position] for position in range(len(batch))]
 
-    def forecast_many(self, requests: Sequence[ForecastRequest]) -> list[Forecast | BikecastError]:
-        return self.forecast_batch(
-            [PreparedRequest(r, self._window(self._key(r), r), self._key(r).row_hours) for r in requests]
-        )
-
     def run(
         self, request: WindowRequest, provided: Sequence[WeatherRow] = (), scales: list[Tensor] | None = None
     ) -> tuple[BatchResult, NDArray[np.bool_] | None]:
@@ -139,13 +134,6 @@ class Forecaster:
     def cells(self, request: WindowRequest) -> int:
         """Returns the work of a forecast, in hours x series. Every station is worked out, however few are asked for."""
         return request.hours * (1 + len(self._stations_at_revision[1].stations))
-
-    def is_prepared(self, request: WindowRequest) -> bool:
-        """Returns False if answering means reading recent counts, which takes milliseconds at the least."""
-        try:
-            return self._key(request) in self._windows
-        except BikecastError:
-            return True
 
     def _revision(self) -> int:
         return self.observed.revision if self.observed else 0
