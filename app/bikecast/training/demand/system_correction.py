@@ -53,7 +53,7 @@ class CorrectionReplay:
         # The level is frozen where the window begins, or the correction would never meet a stale one.
         expected = self._expected[rows] * self._level[rows.start].exp()
         counts, due = self._screening.cap_outliers(self.counts[rows], expected)[0].sum(1), expected.sum(1)
-        factor, innovations = correction.whiten(self._features[rows], counts, due)
+        factor, innovations = correction.whiten(correction.advance(None, self._features[rows]), counts, due)
         target = torch.arange(len(due))[:, None].expand(-1, len(LEADS))
         origin = target - LEADS
         usable = (origin >= len(due) // 3) & (due > 0)[:, None]

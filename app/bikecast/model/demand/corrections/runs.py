@@ -1,19 +1,20 @@
-"""Runs of consecutive hours. Hours are the first axis."""
+"""Runs of consecutive hours."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def run_totals(values: Tensor, in_run: Tensor, carried: Tensor | None = None) -> Tensor:
-    """For each hour in a run, the sum of `values` over that whole run; 0 for the others.
+    """For each hour in a run, the sum of `values` over that whole run; 0 for the others. Hours are the last axis.
 
     `carried` is the sum so far of a run that was going on before the first hour.
     """
-    run = (~in_run).cumsum(0)
-    totals = torch.zeros([in_run.size(0) + 1] + list(in_run.shape[1:]))  # noqa: RUF005 (TorchScript has no unpacking)
+    run = (~in_run).cumsum(-1)
+    totals = pad(torch.zeros(in_run.shape), [0, 1])
     if carried is not None:
-        totals[0] = carried
-    return totals.scatter_add_(0, run, (values * in_run).float()).gather(0, run) * in_run
+        totals[..., 0] = carried
+    return totals.scatter_add_(-1, run, (values * in_run).float()).gather(-1, run).mul_(in_run)
 
 
 def convincing_runs(evidence: Tensor, threshold: float) -> Tensor:
@@ -24,7 +25,7 @@ def convincing_runs(evidence: Tensor, threshold: float) -> Tensor:
 
 
 def day_sums(values: Tensor) -> Tensor:
-    """The sum of the 24 hours that end with each one."""
+    """The sum of the 24 hours that end with each one. Hours are the first axis."""
     running = values.double().cumsum(0)
     return (running - torch.cat([torch.zeros_like(running[:24]), running[:-24]])).float()
 

@@ -70,8 +70,8 @@ class Screening(nn.Module):
 
     def silent_hours(self, trips: Tensor, due: Tensor, earlier: Silence | None = None) -> tuple[Tensor, Silence]:
         """Marks the long runs in which a station had none of the trips that were due (hours x stations)."""
-        idle = trips == 0
+        idle, due = (trips == 0).T.contiguous(), due.T.contiguous()
         hours = run_totals(due > 0, idle, None if earlier is None else earlier.hours)
         trips_due = run_totals(due, idle, None if earlier is None else earlier.trips_due)
         silent = (hours >= self.settings.silent_hours) & (trips_due >= self.settings.silent_trips)
-        return silent, Silence(hours[-1].clone(), trips_due[-1].clone(), silent[-1].clone())
+        return silent.T, Silence(hours[:, -1].clone(), trips_due[:, -1].clone(), silent[:, -1].clone())

@@ -10,7 +10,7 @@ from bikecast.model.demand.corrections.plausibility import HourlyTotals, Plausib
 from bikecast.model.demand.corrections.screening import Screening, Silence, Volumes, both_flows
 from bikecast.model.demand.corrections.station_status import Activity, StationStatus, Status
 from bikecast.model.demand.corrections.stations import StationCorrection, StationFeatures, share_out
-from bikecast.model.demand.corrections.system import SystemCorrection, SystemPosterior
+from bikecast.model.demand.corrections.system import SystemCorrection, SystemHistory, SystemPosterior
 from bikecast.model.demand.inputs.calendar import Calendar, slots, week_hours
 from bikecast.model.demand.settings import DemandSettings
 
@@ -36,9 +36,9 @@ class State(NamedTuple):
     end_hour: int
     last_hour_of_day: int
     totals: HourlyTotals
-    """Like `system_features` and `doubts`, a row for each hour so far."""
-    system_features: Tensor
+    """Like `doubts`, a row for each hour so far."""
     doubts: dict[str, Tensor]
+    system: SystemHistory
     volumes: Volumes
     silence: Silence
     activity: Activity
@@ -77,13 +77,14 @@ class Corrections(nn.Module):
         self.trained, self.window_hours = status.trained, settings.state.window_hours
 
     def advance(self, earlier: State | None, hours: CountedHours) -> State:
-        """The state after the hours that follow `earlier`."""
+        """The state after the hours that follow `earlier`. It uses up `hours.expected`."""
         length, stations = hours.counts.size(0), hours.counts.size(1)
         end_hour, earlier_totals = hours.first_hour + length, None if earlier is None else earlier.totals
         counts, absurd, volumes = self.screening.cap_outliers(
             hours.counts, hours.expected, None if earlier is None else earlier.volumes
         )
-        counts, expected = counts.masked_fill_(absurd, 0.0), hours.expected.masked_fill(absurd, 0.0)
+        expected = hours.expected
+        _leave_out(absurd, counts, expected)
 
         # A station's silence says something only while the system runs.
         trips, due = both_flows(counts), both_flows(expected)
@@ -92,20 +93,17 @@ class Corrections(nn.Module):
         activity = self.status.advance(activity, hours.first_hour, (trips > 0) & ~shut, due > 0)
         due = both_flows(share_out(counts, expected, self.trained)) * ~shut
         silent, silence = self.screening.silent_hours(trips, due, None if earlier is None else earlier.silence)
-        telling = ~(silent | self.status.still_quiet(activity, end_hour))[..., None]
-        counts, expected = counts.mul_(telling), expected.mul_(telling)
+        _leave_out((silent | self.status.still_quiet(activity, end_hour))[..., None], counts, expected)
 
         totals = self._totals(earlier_totals, hours, counts, expected)
-        features = self.system.features(hours.calendar, hours.damping, hours.temperature)
         doubts = self.plausibility(totals)
-        believed = _believed(doubts)[-length:, None, None]
-        counts, expected = counts.mul_(believed), expected.mul_(believed)
+        _leave_out(~_believed(doubts)[-length:, None, None], counts, expected)
 
+        features = self.system.features(hours.calendar, hours.damping, hours.temperature)
         slot, week_hour = slots(hours.calendar), week_hours(hours.calendar)
         station_sums: dict[str, Tensor] = {}
         net_flow_sums: dict[str, Tensor] = {}
         if earlier is not None:
-            features = torch.cat([earlier.system_features, features])
             station_sums, net_flow_sums = earlier.station_sums, earlier.net_flow_sums
         if self.stations is not None:
             shared_out = share_out(counts, expected, self.trained)
@@ -117,8 +115,8 @@ class Corrections(nn.Module):
             end_hour=end_hour,
             last_hour_of_day=int(hours.calendar.hour[-1]),
             totals=totals,
-            system_features=features,
             doubts=doubts,
+            system=self.system.advance(None if earlier is None else earlier.system, features),
             volumes=volumes,
             silence=silence,
             activity=activity,
@@ -149,7 +147,7 @@ class Corrections(nn.Module):
             doubts={reason: hours[marked] for reason, marked in state.doubts.items()},
             hours_unbelieved=state.end_hour - 1 - last_believed,
             status=self.status(activity, stopped, state.end_hour, waited),
-            system=self.system.posterior(state.system_features, counts, due),
+            system=self.system.posterior(state.system, counts, due),
             stations=stations,
             net_flow=net_flow,
         )
@@ -190,6 +188,12 @@ class Corrections(nn.Module):
             festive=torch.cat([earlier.festive, added.festive]),
             rain_unknown=torch.cat([earlier.rain_unknown, added.rain_unknown]),
         )
+
+
+def _leave_out(marked: Tensor, counts: Tensor, expected: Tensor) -> None:
+    if bool(marked.any()):  # seldom, and a city's weeks are large
+        counts.masked_fill_(marked, 0.0)
+        expected.masked_fill_(marked, 0.0)
 
 
 def _believed(doubts: dict[str, Tensor]) -> Tensor:

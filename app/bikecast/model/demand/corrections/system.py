@@ -17,6 +17,15 @@ from bikecast.model.demand.inputs.calendar import Calendar, waves
 from bikecast.model.demand.settings import ResidualPrior, SystemSettings
 
 
+class SystemHistory(NamedTuple):
+    """The last hours that the process reads, whatever their counts."""
+
+    features: Tensor
+    """hours x features."""
+    covariance: Tensor
+    """hours x hours, without noise. Only its lower triangle holds."""
+
+
 class SystemPosterior(NamedTuple):
     """What the process has learned by the last hour."""
 
@@ -84,24 +93,34 @@ class SystemCorrection(nn.Module):
         groups["damping"], groups["temperature"] = -damping[:, None], temperature[:, None]
         return torch.cat([groups[name] for name in self.groups], -1)
 
-    def whiten(self, features: Tensor, counts: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+    def advance(self, earlier: SystemHistory | None, features: Tensor) -> SystemHistory:
+        """The history after hours with these features. Only their rows of the covariance are worked out."""
+        new = features[-self.settings.window_hours :]
+        old = 0 if earlier is None else min(self.settings.window_hours - new.size(0), earlier.features.size(0))
+        size = old + new.size(0)
+        features, covariance = new, torch.zeros(size, size)
+        if earlier is not None and old > 0:
+            features = torch.cat([earlier.features[-old:], new])
+            covariance[:old, :old] = earlier.covariance[-old:, -old:]
+        lags, variances = torch.arange(size - 1, -size, -1).abs(), self._variances()
+        for speed in range(variances.size(0)):
+            # Row i holds the lags i, i - 1, ..., 0, 1, ...
+            by_lag = faded(lags / self.lifetimes[speed]).unfold(0, size, 1)[: new.size(0)].flip(0)
+            covariance[old:].addcmul_((new * variances[speed]) @ features.T, by_lag)
+        return SystemHistory(features, covariance)
+
+    def whiten(self, history: SystemHistory, counts: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
         """The Cholesky factor of the hours' covariance, and each hour's innovation. 0 `expected` is unknown."""
-        hours, residuals = torch.arange(features.size(0)), log_residual(counts, expected)
+        hours, residuals = torch.arange(counts.size(0)), log_residual(counts, expected)
         last_three = torch.stack([residuals[(hours - lag).clamp(min=0)] for lag in range(3)])
         causes = {
             "constant": torch.ones_like(residuals),
             "chance": 1 / (expected + 1e-4),
-            "damping": self._of_group(features, "damping") ** 2,
+            "damping": self._of_group(history.features, "damping") ** 2,
             "jump": (residuals - last_three.median(0).values) ** 2,
         }
-        covariance = torch.diag(self.noise @ torch.stack([causes[name] for name in self.causes]))
-        variances = self._variances()
-        for speed in range(variances.size(0)):
-            # Row i holds the lags i, i - 1, ..., 0, 1, ...
-            fade = faded(hours / self.lifetimes[speed])
-            by_lag = torch.cat([fade.flip(0), fade[1:]]).unfold(0, hours.size(0), 1).flip(0)
-            covariance = torch.addcmul(covariance, (features * variances[speed]) @ features.T, by_lag)
-        factor = cholesky(covariance)
+        noise = self.noise @ torch.stack([causes[name] for name in self.causes])
+        factor = cholesky(history.covariance + torch.diag(noise))
         return factor, solve_triangular(factor, residuals[:, None], upper=False)[:, 0]
 
     def volatility(self, innovations: Tensor, expected: Tensor) -> Tensor:
@@ -111,11 +130,11 @@ class SystemCorrection(nn.Module):
         sizes = innovations.abs().clamp(max=4.0) / 0.8  # a standard normal's mean size
         return torch.log(((weights * sizes).cumsum(0) + prior) / (weights.cumsum(0) + prior))
 
-    def posterior(self, features: Tensor, counts: Tensor, expected: Tensor) -> SystemPosterior:
-        """Learns from consecutive hours. `counts` and `expected` are hours x flows, and 0 where unknown."""
-        first = -self.settings.window_hours
-        features, due = features[first:], expected[first:].sum(1)
-        factor, innovations = self.whiten(features, counts[first:].sum(1), due)
+    def posterior(self, history: SystemHistory, counts: Tensor, expected: Tensor) -> SystemPosterior:
+        """Learns from the hours up to the history's last. `counts` and `expected` are hours x flows, and 0 where unknown."""
+        features, first = history.features, -history.features.size(0)
+        due = expected[first:].sum(1)
+        factor, innovations = self.whiten(history, counts[first:].sum(1), due)
         weights = solve_triangular(factor.T, innovations[:, None], upper=True)[:, 0]
         coefficients = self._variances() * ((fading_weights(features.size(0), self.lifetimes) * weights) @ features)
         return SystemPosterior(coefficients, self.volatility(innovations, due)[-1], self._balance(counts, expected))
