@@ -43,6 +43,8 @@ class Forecast:
     """For each hour: given, provider or typical."""
     typical_inputs: list[str]
     """The weather fields for which typical values stood in, in at least one hour."""
+    doubted_inputs: list[str]
+    """The request's weather fields that cannot be in their unit, at this place and season. They are used as given."""
 
     @property
     def first_hour(self) -> int:
@@ -104,6 +106,7 @@ class Forecast:
             "times": batch.times,
             "weather": self.weather,
             "typical_inputs": self.typical_inputs,
+            "doubted_inputs": self.doubted_inputs,
             "system": dict(zip(flows, per_flow, strict=False)),
             "stations": [
                 dict(zip(flows, per_flow, strict=False), station_id=station_id, status=status)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,9 @@ from bikecast.data.weather import WEATHER_COLUMNS, WeatherRow
 from bikecast.model import torchscript
 from bikecast.model.demand.inputs.hours import Hours, hours_of
 from bikecast.model.demand.metadata import TrainingMetadata
-from bikecast.model.demand.serving.weather_units import check_units
+from bikecast.model.demand.serving.weather_rows import weather_table
+from bikecast.model.demand.serving.weather_units import wrong_units
+from bikecast.errors import InvalidInputError
 
 
 class DemandModel:
@@ -38,7 +41,10 @@ class DemandModel:
 
     def check_weather(self, rows: Sequence[WeatherRow]) -> None:
         """Raises InvalidInputError if observed weather is in a wrong unit."""
-        check_units(rows, self.metadata, self.network.weather)
+        times = enumerate(row["time"] for row in rows)
+        hours = np.array([self.system.clock.hour(time, f"weather.{row}.time") for row, time in times], np.int64)
+        for field, reason in wrong_units(self.system, hours, weather_table(rows)).items():
+            raise InvalidInputError(f"{field}: {reason}", "weather")
 
     def hours(self, first_hour: int, count: int) -> Hours:
         return hours_of(self.system, first_hour, count)
