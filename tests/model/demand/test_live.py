@@ -78,7 +78,7 @@ def test_busier_days_raise_the_forecast(after, rows, clean):
 
 def test_a_model_grows_less_sure_as_it_outlives_its_history(model):
     ageing = [
-        Forecaster(model).run(ForecastRequest(start=at(hour)))[0].window.features.ageing[0]
+        Forecaster(model).run(ForecastRequest(start=at(hour))).window.features.ageing[0]
         for hour in (TRAINED_UNTIL, END + 10**5)
     ]
     assert ageing == [1, 1.75]

@@ -9,10 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import orjson
 from cachetools import LRUCache
-from numpy.typing import NDArray
 from torch import Tensor
 
-from bikecast.data.history import Floats, History, Observed
+from bikecast.data.history import History, Observed
 from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow
 from bikecast.errors import BikecastError
@@ -21,11 +20,11 @@ from bikecast.model.demand.corrections.station_status import NEVER
 from bikecast.model.demand.doubts import Doubt
 from bikecast.model.demand.forecast import Forecast
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE, ForecastRequest, WindowRequest
-from bikecast.model.demand.serving.batch import BatchResult
+from bikecast.model.demand.request import ForecastRequest, WindowRequest
+from bikecast.model.demand.serving.batch import BatchResult, BatchWeather
 from bikecast.model.demand.serving.recent_counts import GivenWeather, RecentCounts
 from bikecast.model.demand.serving.stations import ForecastStations
-from bikecast.model.demand.serving.weather_rows import add_provided, place, weather_table
+from bikecast.model.demand.serving.weather_rows import weather_table
 from bikecast.model.demand.serving.window import PreparedWindow, doubts_of, prepare_window
 
 _CACHED_CELLS = 2_000_000
@@ -66,8 +65,7 @@ class Forecaster:
     def forecast(self, request: ForecastRequest, provided: Sequence[WeatherRow] = ()) -> Forecast:
         """Answers one request. `provided` is a weather provider's rows, for what the request leaves out."""
         with torchscript.running():
-            result, from_provider = self.run(request, provided)
-            return result.forecasts(request, from_provider)[0]
+            return self.run(request, provided).forecasts(request)[0]
 
     def prepared(self, request: ForecastRequest) -> PreparedRequest | None:
         """Returns a request as `forecast_batch` takes it, or None if recent counts would have to be read for it."""
@@ -85,7 +83,7 @@ class Forecaster:
         with torchscript.running():
             for positions in alike.values():
                 request, window, row_hours = batch[positions[0]]
-                weather = _batch_weather(window, row_hours, [batch[position].request for position in positions])
+                weather = BatchWeather.of(self.model, window, row_hours, [batch[n].request for n in positions])
                 try:
                     forecasts = BatchResult.of(self.model, window, weather).forecasts(request)
                     answers.update(zip(positions, forecasts, strict=True))
@@ -95,17 +93,14 @@ class Forecaster:
 
     def run(
         self, request: WindowRequest, provided: Sequence[WeatherRow] = (), scales: list[Tensor] | None = None
-    ) -> tuple[BatchResult, NDArray[np.bool_] | None]:
-        """Returns the network's pass for a request, and the hours left to `provided`. Needs `torchscript.running()`."""
+    ) -> BatchResult:
+        """Returns the network's pass for one request. Needs `torchscript.running()`."""
         key = self._key(request)
         window = self._window(key, request)
-        weather, from_provider = _batch_weather(window, key.row_hours, [request]), None
+        weather = BatchWeather.of(self.model, window, key.row_hours, [request])
         if provided:
-            offered = np.full_like(weather, np.nan)
-            place(offered, weather_table(provided)[None], _offsets(self._hours(provided), key.first))
-            left_out = add_provided(weather[0], offered[0], self.model.weather_channels.values())
-            from_provider = left_out[HOURS_BEFORE:-HOURS_AFTER]
-        return BatchResult.of(self.model, window, weather, scales), from_provider
+            weather = weather.completed(self.model, window, self._hours(provided), provided)
+        return BatchResult.of(self.model, window, weather, scales)
 
     def stations(self) -> tuple[Station, ...]:
         """Returns the trained stations, then those that were announced or counted since."""
@@ -168,21 +163,6 @@ class Forecaster:
             with self._lock:
                 cache[key] = value
         return value
-
-
-def _batch_weather(window: PreparedWindow, row_hours: tuple[int, ...], requests: Sequence[WindowRequest]) -> Floats:
-    """Returns the window's weather with each request's rows written over it: batch x hours x columns."""
-    table = weather_table([row for request in requests for row in request.weather])
-    weather = window.weather.repeat(len(requests), axis=0)
-    place(
-        weather, table.reshape(len(requests), len(row_hours), table.shape[-1]), _offsets(row_hours, window.first_hour)
-    )
-    return weather
-
-
-def _offsets(row_hours: tuple[int, ...], first: int) -> NDArray[np.int64]:
-    """Returns each row's place in the weather of a window that begins at `first`."""
-    return np.array(row_hours, np.int64) - (first - HOURS_BEFORE)
 
 
 def _cells_held(window: PreparedWindow) -> int:

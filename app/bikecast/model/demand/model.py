@@ -11,12 +11,12 @@ from torch import Tensor
 from bikecast.data.history import FLOWS, Floats
 from bikecast.data.identity import Identity
 from bikecast.data.weather import WEATHER_COLUMNS, WeatherRow
+from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.demand.inputs.hours import Hours, hours_of
 from bikecast.model.demand.metadata import TrainingMetadata
 from bikecast.model.demand.serving.weather_rows import weather_table
 from bikecast.model.demand.serving.weather_units import wrong_units
-from bikecast.errors import InvalidInputError
 
 
 class DemandModel:

@@ -58,11 +58,13 @@ class DoubtSettings(NamedTuple):
     """What `lowest_share` shrinks by on a holiday, and in an hour that may have had rain."""
     highest_times: float = 2.5
     """The trips that were due, beside those of an average hour."""
-    missing_share: float = 0.25
+    missing_share: float = 0.2
     """The share of the trips that may be due at stations that counted none, beyond what chance explains."""
     evidence: float = 6.0
     lasting_hours: int = 56
     """A fall or a rise that goes on for this long is real."""
+    level_shift_times: float = 2.8
+    """One that is this steep starts a new level, which the system's correction learns afresh."""
     usual_misfit: float = 0.025
     """How far a true day's shape may be from the expected one, in nats a trip, beside chance."""
     shifted_times: float = 3.0
@@ -83,6 +85,7 @@ class SystemSettings(NamedTuple):
 
     window_hours: int = 5 * 168
     lifetimes: tuple[float, float, float, float, float] = (2.5, 12.0, 72.0, 500.0, 1e7)
+    level_shift_variance: float = 1.0
     most_correction: float = 4.0
     most_rain_relief: float = 0.6
     """Recent counts may say that rain matters less than was learned, never that it helps."""

@@ -67,8 +67,8 @@ def trace(
     """Makes a forecast and keeps its pass. `scales` holds a factor for every neuron of the layers that it names."""
     model = forecaster.model
     with torchscript.running():
-        result, from_provider = forecaster.run(request, provided, _by_member(model, scales) if scales else None)
-        forecast, stations = result.forecasts(request, from_provider)[0], result.window.stations
+        result = forecaster.run(request, provided, _by_member(model, scales) if scales else None)
+        forecast, stations = result.forecasts(request)[0], result.window.stations
         series = 1 + stations.find(request.stations[:1], "stations")[0] if request.stations else 0
         weights = output_weights(model, stations.mixture(series - 1) if series else None)
         rates = expected(result.output, stations)[:, series], result.mean[0, :, series].numpy()

@@ -31,15 +31,14 @@ class HourlyTotals(NamedTuple):
 
 
 def missing_share(counts: Tensor, expected: Tensor) -> Tensor:
-    """For each hour, the share of its trips that was due where none was counted, beyond what chance leaves empty.
+    """For each hour, the share of its trips that was due at stations that counted none, beyond chance.
 
-    Weather thins the trips out at all stations. A feed that loses some stations, or one flow, leaves holes.
+    Both are hours x stations. Weather thins the trips out at all stations, but a feed that loses some leaves holes.
     """
-    counts, expected = counts.flatten(1), expected.flatten(1)
     shares = expected / expected.sum(1, keepdim=True).clamp(min=1e-9)
-    # The chance of no trip under a negative binomial with a dispersion of a half: riders travel in groups.
-    by_chance = (shares * (counts.sum(1, keepdim=True) / 2)).add_(1).square_().reciprocal_()
-    return ((counts == 0).float().sub_(by_chance).mul_(shares)).sum(1)
+    # The chance of no trip under a negative binomial with a dispersion of a third: riders travel in groups.
+    by_chance = (1 + shares * (counts.sum(1, keepdim=True) / 3)) ** -3
+    return (((counts == 0).float() - by_chance) * shares).sum(1)
 
 
 class Plausibility(nn.Module):
@@ -62,7 +61,7 @@ class Plausibility(nn.Module):
         settings, trips, due = self.settings, totals.counts.sum(1), totals.due.sum(1)
         shut = self.shut_hours(trips, due)
         counted, running = due > 0, (due > 0) & ~shut
-        level = _recent_level(trips * running, due * running)
+        level = _recent_level(_day_ratios(trips * running, due * running))
 
         leeway = settings.festive_factor**totals.festive * settings.unknown_rain_factor**totals.rain_unknown
         leeway = leeway * torch.exp(-settings.damping_power * totals.damping).clamp(min=settings.least_weather_factor)
@@ -75,11 +74,24 @@ class Plausibility(nn.Module):
         # A change that lasts is believed. Its run has wide bounds, so that chance does not cut it into short ones.
         too_few = too_few & ~self._lasting(_shortfall(trips, level * due / 2) * counted, running)
         too_many = too_many & ~self._lasting(-_shortfall(trips, level * due * 1.5) * counted, running)
-        holes = self._convincing((totals.missing - settings.missing_share) * trips.clamp(max=200) / 4)
+        holes = self._convincing((totals.missing - settings.missing_share) * trips.clamp(max=200) / 2)
+        # Every trip that begins also ends, so no weather takes one flow away and leaves the other.
+        busier_flow = (totals.counts / (totals.due + 1)).amax(1, keepdim=True)
+        one_sided = _shortfall(totals.counts, settings.lowest_share * busier_flow * totals.due).amax(1)
+        holes = holes | self._convincing(one_sided * counted)
 
         shifted = self._shifted(trips * running, due * running, totals.expected) & running
         too_few = (too_few | shut | holes) & counted & ~shifted
         return {"too_few": too_few, "too_many": too_many & counted & ~shifted & ~too_few, "shifted": shifted}
+
+    def level_shifts(self, counts: Tensor, due: Tensor) -> Tensor:
+        """For each hour, how often so far a steep and lasting change began or ended, given the believed totals."""
+        trips, due = counts.sum(1), due.sum(1)
+        usual, times, counted = _usual_level(_day_ratios(trips, due)) * due, self.settings.level_shift_times, due > 0
+        fallen = self._lasting(_shortfall(trips, usual / times) * counted, counted)
+        risen = self._lasting(-_shortfall(trips, usual * times) * counted, counted)
+        regime = risen.float() - fallen.float()
+        return (regime.diff(prepend=regime[:1]) != 0).cumsum(0).float()
 
     def _beyond(self, trips: Tensor, bound: Tensor, near: Tensor, counted: Tensor, sign: float) -> Tensor:
         """Marks the runs below a bound (above it, if `sign` is -1), with the hours next to them that come `near`."""
@@ -117,12 +129,18 @@ def _shortfall(trips: Tensor, bound: Tensor) -> Tensor:
     return torch.sign(bound - trips) * (bound - trips + torch.xlogy(trips, trips / bound))
 
 
-def _recent_level(trips: Tensor, due: Tensor) -> Tensor:
-    """For each hour, the median of observed over expected among the seven days before it."""
-    day_due = day_sums(due)
-    ratio = ((day_sums(trips) + 5) / (day_due + 5)).masked_fill(day_sums(due > 0) < 12, math.nan)
-    # Days without counts are taken to be like the others, or like the training data if few are known.
-    usual = torch.cat([ratio[23::24], torch.ones(3)]).nanmedian()
-    days_before = torch.arange(ratio.size(0))[:, None] - 1 - 24 * torch.arange(7)
-    ratios = ratio[days_before.clamp(min=0)]
-    return torch.where(ratios.isnan() | (days_before < 0), usual, ratios).median(1).values
+def _day_ratios(trips: Tensor, due: Tensor) -> Tensor:
+    """Observed over expected in the day that ends with each hour, or NaN if most of it is unknown."""
+    return ((day_sums(trips) + 5) / (day_sums(due) + 5)).masked_fill(day_sums(due > 0) < 12, math.nan)
+
+
+def _usual_level(day_ratios: Tensor) -> Tensor:
+    """The median day's ratio. With few days known it is 1, as in the training data."""
+    return torch.cat([day_ratios[23::24], torch.ones(3)]).nanmedian()
+
+
+def _recent_level(day_ratios: Tensor) -> Tensor:
+    """For each hour, the median ratio of the seven days before it. A day without counts is taken as a usual one."""
+    days_before = torch.arange(day_ratios.size(0))[:, None] - 1 - 24 * torch.arange(7)
+    ratios = day_ratios[days_before.clamp(min=0)]
+    return torch.where(ratios.isnan() | (days_before < 0), _usual_level(day_ratios), ratios).median(1).values

@@ -147,7 +147,7 @@ class Corrections(nn.Module):
             doubts={reason: hours[marked] for reason, marked in state.doubts.items()},
             hours_unbelieved=state.end_hour - 1 - last_believed,
             status=self.status(activity, stopped, state.end_hour, waited),
-            system=self.system.posterior(state.system, counts, due),
+            system=self.system.posterior(state.system, counts, due, self.plausibility.level_shifts(counts, due)),
             stations=stations,
             net_flow=net_flow,
         )
@@ -172,7 +172,7 @@ class Corrections(nn.Module):
             counts=counts.sum(1),
             due=expected.sum(1),
             expected=hours.expected_total,
-            missing=missing_share(counts, expected),
+            missing=missing_share(both_flows(counts), both_flows(expected)),
             damping=hours.damping,
             festive=hours.calendar.festive.float(),
             rain_unknown=hours.rain_unknown.float(),

@@ -130,13 +130,21 @@ class SystemCorrection(nn.Module):
         sizes = innovations.abs().clamp(max=4.0) / 0.8  # a standard normal's mean size
         return torch.log(((weights * sizes).cumsum(0) + prior) / (weights.cumsum(0) + prior))
 
-    def posterior(self, history: SystemHistory, counts: Tensor, expected: Tensor) -> SystemPosterior:
-        """Learns from the hours up to the history's last. `counts` and `expected` are hours x flows, and 0 where unknown."""
+    def posterior(
+        self, history: SystemHistory, counts: Tensor, expected: Tensor, level_shifts: Tensor
+    ) -> SystemPosterior:
+        """Learns from the hours up to the history's last.
+
+        `counts` and `expected` are hours x flows, and 0 where unknown. `level_shifts` counts those up to each hour: at
+        each one the level takes a large step of a random walk.
+        """
         features, first = history.features, -history.features.size(0)
-        due = expected[first:].sum(1)
-        factor, innovations = self.whiten(history, counts[first:].sum(1), due)
+        due, shift_variance = expected[first:].sum(1), self.settings.level_shift_variance * level_shifts[first:]
+        covariance = history.covariance + torch.minimum(shift_variance[:, None], shift_variance)
+        factor, innovations = self.whiten(SystemHistory(features, covariance), counts[first:].sum(1), due)
         weights = solve_triangular(factor.T, innovations[:, None], upper=True)[:, 0]
         coefficients = self._variances() * ((fading_weights(features.size(0), self.lifetimes) * weights) @ features)
+        coefficients[-1] += (shift_variance @ weights) * (self.group_of_feature == self.groups.index("level"))
         return SystemPosterior(coefficients, self.volatility(innovations, due)[-1], self._balance(counts, expected))
 
     def offsets(self, posterior: SystemPosterior, calendar: Calendar, lead: Tensor) -> SystemOffsets:

@@ -9,7 +9,6 @@ from bikecast.data.system import System
 from bikecast.data.weather import WEATHER_COLUMNS
 
 _TEMPERATURE, _HUMIDITY, _CLOUD = map(WEATHER_COLUMNS.index, ("temperature_c", "humidity_pct", "cloud_pct"))
-_POSSIBLE_ANYWHERE_C = 25
 _ROWS_TO_TELL_CLOUD = 6  # a sky can be 0.5% cloudy, but hardly for hours on end
 
 
@@ -27,12 +26,11 @@ def wrong_units(system: System, hours: NDArray[np.int64], table: Floats) -> dict
 
 
 def wrong_units_by_request(system: System, hours: NDArray[np.int64], tables: Floats) -> list[list[str]]:
-    """Returns the fields of `wrong_units` for a batch of tables. Most need no closer look."""
-    suspect = (tables[..., _TEMPERATURE] > _POSSIBLE_ANYWHERE_C) | _is_fraction(tables[..., [_HUMIDITY, _CLOUD]]).any(-1)
-    return [
-        list(wrong_units(system, hours, table)) if is_suspect else []
-        for table, is_suspect in zip(tables, suspect.any(axis=1), strict=True)
-    ]
+    """Returns the fields of `wrong_units` for each of a batch of tables."""
+    # One look at the warmest value of each hour clears a whole batch.
+    if _is_fraction(tables[..., [_HUMIDITY, _CLOUD]]).any() or wrong_units(system, hours, np.fmax.reduce(tables)):
+        return [list(wrong_units(system, hours, table)) for table in tables]
+    return [[] for _ in tables]
 
 
 def _is_fraction(values: Floats) -> NDArray[np.bool_]:
