@@ -147,6 +147,10 @@ class SystemCorrection(nn.Module):
         coefficients[-1] += (shift_variance @ weights) * (self.group_of_feature == self.groups.index("level"))
         return SystemPosterior(coefficients, self.volatility(innovations, due)[-1], self._balance(counts, expected))
 
+    def prior(self) -> SystemPosterior:
+        """What is believed before any count: no correction."""
+        return SystemPosterior(torch.zeros_like(self._variances()), torch.zeros(1), torch.zeros(1))
+
     def offsets(self, posterior: SystemPosterior, calendar: Calendar, lead: Tensor) -> SystemOffsets:
         """What is left of the posterior at each lead. A lead of 1 is the hour after the last count."""
         coefficients = faded(lead[:, None] / self.lifetimes) @ posterior.coefficients

@@ -15,7 +15,7 @@ from bikecast.model.demand.corrections.net_flow import UsualNetFlow, usual_in
 from bikecast.model.demand.corrections.screening import counts_and_exposure
 from bikecast.model.demand.corrections.state import Corrections, CountedHours, State, Summary
 from bikecast.model.demand.corrections.station_status import Status
-from bikecast.model.demand.corrections.system import SystemOffsets, SystemPosterior
+from bikecast.model.demand.corrections.system import SystemOffsets
 from bikecast.model.demand.inputs.calendar import Calendar, CalendarEncoder, slots, week_hours
 from bikecast.model.demand.inputs.hours import Hours, first_hour_of
 from bikecast.model.demand.inputs.neighbours import neighbour_weights
@@ -166,8 +166,7 @@ class DemandNetwork(nn.Module):
         lead = (numbers + 1 - (self.trained_until if summary is None else summary.end_hour)).float()
         if summary is None:
             status = self.corrections.status_without_counts(min(first, self.trained_until), added.announced_at)
-            coefficients = torch.zeros(self.corrections.system.lifetimes.size(0), 1)
-            posterior = SystemPosterior(coefficients, torch.zeros(1), torch.zeros(1))
+            posterior = self.corrections.system.prior()
             evidence_age = torch.full_like(lead, self.dispersion.settings.longest_lead)
         else:
             status, posterior, evidence_age = summary.status, summary.system, lead + summary.hours_unbelieved
