@@ -1,9 +1,12 @@
-"""Start-up, memory, every route, latency under mixed load, a soak, and two workers. Needs wrk, taskset and two cores.
+"""The server: start-up, every route, dispatch's cycle, mixed load, a soak and two workers.
 
-python -m benchmarks.serving [--quick] [--mlserver PATH] [--store DIR] [PART...]
+Needs wrk, taskset and two cores.
+
+python -m benchmarks.serving [--quick] [--mlserver PATH] [--beside CHECKOUT] [--store DIR] [--soak-minutes N] [PART...]
 """
 
 import http.client
+import itertools
 import json
 import os
 import re
@@ -12,6 +15,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -19,15 +23,15 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks.cycle import EIGHT_WEEKS, HOURS_TO_COME, THIS_CHECKOUT, Dispatcher, compare_cycles, train_models
 from benchmarks.measuring import PEER_FOLDER, parser_for
 from benchmarks.routes import city_requests, coming_hours, time_routes
-from bikecast.data.simulation import simulate
-from bikecast.store.store import STARTERS, Store
-from bikecast.training.demand.train import train
+from bikecast.store.store import STARTERS
 from tests.servers import eventually, free_port, serving
 
 SERVER_CORE, CLIENT_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
 PROBES_A_SECOND = 100
+SOAK_READINGS = 15
 # Each request gets other numbers in place of the first marks, so no cache of answers can help.
 WRK_SCRIPT = """
 function init(args) body, sent = io.open(args[1]):read("*a"), 0 end
@@ -39,12 +43,9 @@ end
 """
 
 
-def make_store(folder, stations):
-    """Three synthetic models and a table model. A short training changes their accuracy, not their speed."""
-    store = Store(folder)
-    for name, size in {"small": 0, "town": 30, "large": stations}.items():
-        if store.current(name) is None:
-            train(simulate(size, 56).data, name, store, effort=0.05)
+def make_store(folder, stations, checkout):
+    """Three synthetic models that `checkout` has trained, and a table model."""
+    train_models(folder, stations, checkout)
     shutil.copytree(STARTERS / "starter-book", folder / "table", dirs_exist_ok=True)
     return folder
 
@@ -121,13 +122,24 @@ def _mixed(store, seconds, prefix):
 
 
 def soak(store, seconds):
+    """Resident memory while hour after hour is posted and forecast, on top of eight weeks, beside other requests."""
     with serving(store, prefix=SERVER_CORE) as server:
-        requests, sizes = heavy_requests(server) | {"/v1/models/small/forecast": coming_hours(server, "small")}, []
-        with load(server, requests, 6 * seconds, connections=2) as rates:
-            for _ in range(6):
-                time.sleep(seconds)
+        others = {
+            "/v1/models/large/rebalance": city_requests(server, "large")["rebalance"],
+            "/v1/models/small/forecast": coming_hours(server, "small"),
+        }
+        dispatcher = Dispatcher(server)
+        dispatcher.catch_up(server, EIGHT_WEEKS)
+        hours = itertools.cycle(range(EIGHT_WEEKS, HOURS_TO_COME))
+        sizes, cycles = [], 0
+        with load(server, others, seconds) as rates:
+            began = time.monotonic()
+            for reading in range(1, SOAK_READINGS + 1):
+                while time.monotonic() < began + seconds * reading / SOAK_READINGS:
+                    dispatcher.cycle(server, next(hours))
+                    cycles += 1
                 sizes.append(resident_mb(server.process))
-    return {f"resident_mb_every_{seconds}_s": sizes, "per_s": rates}
+    return {f"resident_mb_every_{seconds / SOAK_READINGS:.3g}_s": sizes, "hours_posted": cycles, "per_s": rates}
 
 
 def workers(store, seconds):
@@ -199,19 +211,30 @@ def _lines(figures):
 
 
 def main():
-    under_load = {"routes": routes, "mixed": mixed, "soak": soak, "workers": workers}
     parser = parser_for(__doc__)
-    parser.add_argument("parts", nargs="*", default=["start_up", *under_load], help="default: %(default)s")
+    parser.add_argument("parts", nargs="*", help="start_up, routes, cycle, mixed, soak or workers; default: all")
     parser.add_argument("--mlserver", type=os.path.abspath, help="the peer's program, for start_up")
+    parser.add_argument("--beside", type=Path, help="another checkout: it writes the store, and runs the cycle too")
     parser.add_argument("--store", type=Path, help="keeps the models between runs")
+    parser.add_argument("--soak-minutes", type=float, default=1)
     arguments = parser.parse_args()
-    stations, seconds, repeats = (100, 1, 1) if arguments.quick else (2000, 10, 5)
+    stations, seconds, repeats, cycles = (100, 1, 1, 3) if arguments.quick else (2000, 10, 5, 24)
+    soak_seconds = 3 if arguments.quick else round(60 * arguments.soak_minutes)
+    beside = arguments.beside and arguments.beside.resolve()
     with tempfile.TemporaryDirectory() as folder:
-        for part in arguments.parts:
-            if part == "start_up":
-                figures = start_up(arguments.mlserver, repeats)
-            else:
-                figures = under_load[part](make_store(arguments.store or Path(folder), stations), seconds)
+        store = cache(lambda: make_store(arguments.store or Path(folder), stations, beside or THIS_CHECKOUT))
+        parts = {
+            "start_up": lambda: start_up(arguments.mlserver, repeats),
+            "routes": lambda: routes(store(), seconds),
+            "cycle": lambda: compare_cycles(store(), cycles, beside, SERVER_CORE),
+            "mixed": lambda: mixed(store(), seconds),
+            "soak": lambda: soak(store(), soak_seconds),
+            "workers": lambda: workers(store(), seconds),
+        }
+        if unknown := set(arguments.parts) - set(parts):
+            parser.error(f"no such part: {', '.join(unknown)}")
+        for part in arguments.parts or parts:
+            figures = parts[part]()
             print(f"== {part}", figures if isinstance(figures, str) else _lines(figures), sep="\n", flush=True)
 
 

@@ -124,3 +124,20 @@ def test_unknown_models_versions_routes_methods_and_parameters_are_named(server)
     assert problem(server.post(f"{TOWN}?verison=1", json={}), 422)["field"] == "verison"
     assert "no such route" in problem(server.post("/v1/models/town/forcast", json={}), 404)["detail"]
     assert "takes POST" in problem(server.get(TOWN), 405)["detail"]
+    assert server.put("/v1/models/town/observations").headers["allow"] == "POST, DELETE"
+    assert "paris" in problem(server.post("/v1/models/paris/rebalance", content=b"{"), 404)["detail"]
+
+
+def test_head_is_answered_like_get(server):
+    for path in ("/health/ready", "/v1/models", "/v1/models/town", "/v1/models/town/counts"):
+        head = server.head(path)
+        assert (head.status_code, head.content) == (200, b"")
+        assert int(head.headers["content-length"]) == len(server.get(path).content)
+
+
+@pytest.mark.parametrize("route", ["forecast", "explain"])
+@pytest.mark.parametrize("content_type", ["application/x-www-form-urlencoded", "text/plain", "application/json"])
+def test_a_body_is_json_whatever_curl_calls_it(server, route, content_type):
+    content = codecs.BOM_UTF8 + b'{"hours": 3}'
+    answer = server.post(f"/v1/models/city/{route}", content=content, headers={"Content-Type": content_type}).json()
+    assert len(answer["times"]) == 3

@@ -14,7 +14,7 @@ Waiting = tuple[PreparedRequest, asyncio.Future[Forecast]]
 
 
 class Batcher:
-    """A batch runs once the event loop has nothing more to add to it, so no request waits on a timer."""
+    """Gathers requests into batches. One runs once the event loop has nothing to add, so none waits on a timer."""
 
     def __init__(self) -> None:
         self._waiting: defaultdict[Forecaster, list[Waiting]] = defaultdict(list)

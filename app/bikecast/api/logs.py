@@ -18,6 +18,8 @@ LONGEST_PATH = 200
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes a log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
@@ -43,12 +45,13 @@ LOGGING: dict[str, Any] = {
 
 
 class RequestLog:
-    """A thread writes the lines, so a reader that stalls costs old lines and delays no request."""
+    """A line for each request. A thread writes them, so a reader that stalls costs old lines and delays no request."""
 
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque(maxlen=LINES_KEPT)
 
     def record(self, request_id: str, method: str, path: str, status: int, seconds: float) -> None:
+        """Queues a request's line."""
         line = {
             "time": datetime.now(UTC),
             "level": "info",
@@ -63,6 +66,7 @@ class RequestLog:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Writes queued lines to standard output until the block ends."""
         stopping = threading.Event()
         writer = threading.Thread(target=self._write_until, args=(stopping,), name="request log", daemon=True)
         writer.start()

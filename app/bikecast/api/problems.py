@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Fault(TypedDict):
+    """What is wrong with one field."""
+
     field: str | None
     detail: str
 
@@ -46,6 +48,7 @@ class InvalidFieldsError(InvalidInputError):
 
 
 def problem_response(error: Exception, request_id: str) -> Response:
+    """Returns the answer for any failure. One that was not raised on purpose is logged, and its text is not shown."""
     headers: Mapping[str, str] = {}
     faults: list[Fault] = []
     if isinstance(error, HTTPException):

@@ -23,11 +23,12 @@ class WriteStamp:
         self._seen = self._shared[:]
 
     def is_behind(self) -> bool:
+        """Returns whether a worker has written since this one last caught up."""
         return self._shared[:] != self._seen
 
     @contextmanager
     def catching_up(self) -> Iterator[None]:
-        """A failure counts as an attempt too: forecasts must not each wait for a database that is away."""
+        """Wraps a read of the database. One that fails counts too: forecasts must not each wait while it is away."""
         stamp = self._shared[:]
         try:
             yield
@@ -35,5 +36,6 @@ class WriteStamp:
             self._seen = stamp
 
     def change(self) -> None:
+        """Tells the other workers that something was stored."""
         if isinstance(self._shared, mmap.mmap):
             self._shared[:] = secrets.token_bytes(_STAMP_BYTES)

@@ -10,7 +10,7 @@ from bikecast.files import write_atomically, writing
 
 
 def write_key(path: Path) -> str:
-    """The key in the file. The first of any number of racing workers creates it, readable by its owner alone."""
+    """Returns the key in a file. If there is none, the first worker to ask creates one, readable by its owner alone."""
     if not path.exists():
         with writing(path), FileLock(path.with_name(".lock")):
             if not path.exists():

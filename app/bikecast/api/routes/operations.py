@@ -21,13 +21,13 @@ class Health(TypedDict):
 
 @router.get("/health/live")
 async def live() -> Health:
-    """The process answers."""
+    """Check that the process answers."""
     return Health(status="ok")
 
 
 @router.get("/health/ready", responses=problems(503))
 async def ready(service: TheService) -> Health:
-    """A model can answer: each of `BIKECAST_REQUIRE_MODELS`, if that is set."""
+    """Check that a model can answer: each of `BIKECAST_REQUIRE_MODELS`, if that is set."""
     served = service.registry.current
     if missing := [name for name in service.settings.require_models if name not in served]:
         raise UnavailableError(f"no version of {', '.join(missing)} can answer; see /v1/models")
@@ -38,7 +38,7 @@ async def ready(service: TheService) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=problems(503))
 async def metrics(service: TheService) -> Response:
-    """Figures for Prometheus, over all workers."""
+    """Read the figures for Prometheus, over all workers."""
     await service.catch_up()
     gauges = service.part(Gauges)
     text = await service.scrapes.run(lambda: service.metrics.exposition(gauges.collect()))
