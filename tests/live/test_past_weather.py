@@ -3,24 +3,33 @@
 import asyncio
 import threading
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from bikecast.clock import Clock
+from bikecast.data.folder import read_data_set
 from bikecast.data.simulation import SYSTEM
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import UnavailableError
 from bikecast.live.observations import Observations
 from bikecast.live.observations.request import ObservationsRequest
+from bikecast.live.open_meteo import VARIABLES
 from bikecast.live.past_weather import PastWeather
 from bikecast.live.weather_provider import WeatherProvider, WeatherTimeouts
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 from bikecast.store.loading import load
 from bikecast.store.store import Store
+from bikecast.training.demand.train import train
+from tests.demand import count_rows
 from tests.open_meteo import OpenMeteo
 from tests.servers import eventually, fake_server, metric, serving
 
+MANHATTAN = Path(__file__).parents[3] / "shared" / "bench" / "sets" / "manhattan"
 CLOCK = SYSTEM.clock
 NOW = CLOCK.current_hour()
 FORTNIGHT, YESTERDAY = range(NOW - 14 * 24, NOW), range(NOW - 24, NOW)
@@ -190,3 +199,36 @@ def test_requests_leave_an_absent_database_to_the_job(site):
         site.database_fault = None
         prepare(as_job=True)
     assert site.rain(YESTERDAY) == [5] * 24
+
+
+@pytest.mark.skipif(not MANHATTAN.exists(), reason="needs Manhattan's counts")
+def test_manhattans_wettest_day_of_september_2018_does_not_lower_the_next(tmp_path, monkeypatch):
+    data = read_data_set(MANHATTAN)
+    trained_until, now = (CLOCK.hour(datetime(2018, 9, day)) for day in (1, 26))
+    past = replace(data, history=data.history.between(trained_until - 20 * 168, trained_until))
+    train(past, "manhattan", store := Store(tmp_path / "store"), effort=0.1)
+    monkeypatch.setattr(Clock, "current_hour", lambda _: now)
+
+    def real_weather(hours):
+        rows = data.history.between(hours.start, hours.stop).weather.tolist()
+        return [
+            {"time": CLOCK.iso(hour)} | {k: v for k, v in zip(WEATHER_COLUMNS, row, strict=True) if not np.isnan(v)}
+            for hour, row in zip(hours, rows, strict=True)
+        ]
+
+    rows = real_weather(range(trained_until, now + 24))
+    hourly = {theirs: [row.get(ours) for row in rows] for theirs, ours in VARIABLES.items()}
+    hourly["precipitation"].insert(0, None)  # the provider's sums are of the hour before
+    answer = {"hourly": {"time": [row["time"] for row in rows], **hourly}}
+    request = ForecastRequest(start=CLOCK.time(now), weather=rows[-24:])
+    with closing(Site(load(store.read("manhattan")), tmp_path)) as site:
+        site.post(counts=count_rows(data, trained_until, now))
+        blind = site.forecaster.forecast(request).system_mean[:, 0].sum()
+        with site.following(lambda _: (200, answer)) as prepare:
+            prepare()
+        provided = site.forecaster.forecast(request).system_mean[:, 0].sum()
+        site.post(weather=rows[:-24])
+        assert provided == pytest.approx(site.forecaster.forecast(request).system_mean[:, 0].sum(), rel=1e-4)
+    happened = data.history.between(now, now + 24).counts[..., 0].sum()
+    assert blind < 0.85 * happened
+    assert provided == pytest.approx(happened, rel=0.1)
