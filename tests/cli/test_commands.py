@@ -84,6 +84,12 @@ def test_a_weather_file_moves_the_forecast_and_one_for_other_days_is_refused(for
     dry, wet = (pd.read_csv(io.StringIO(forecast(*options))) for options in ((), ("--weather", storm)))
     assert wet.departures_mean.sum() < 0.6 * dry.departures_mean.sum()
     assert set(wet.weather) == {"given"}
+    inches = tmp_path / "inches.csv"
+    inches.write_text("time,wet\n" + "".join(f"{at(END + hour)},{8 / 25.4}\n" for hour in range(24)))
+    options = "--weather", inches, "--column", "precipitation_mm=wet", "--unit", "precipitation_mm=in"
+    assert list(pd.read_csv(io.StringIO(forecast(*options))).departures_mean) == pytest.approx(
+        list(wet.departures_mean)
+    )
     arguments = "forecast", "town", "--store", trained_store, "--start", "2025-07-01", "--weather", storm
     assert "storm.csv has no weather for the 24 hours from 2025-07-01" in refusal(*arguments)
 

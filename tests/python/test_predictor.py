@@ -177,5 +177,6 @@ def test_a_forecast_plots_its_mean_after_the_counts(predictor, town):
     assert list(traces["counted"].y[:48]) == list(town.data.history.counts[-48:, 1, 0])
     shown = forecast._repr_mimebundle_()["application/vnd.plotly.v1+json"]
     assert shown["layout"]["title"]["text"] == "town version 1: the whole system"
+    assert "town version 1: the whole system" in forecast._repr_html_()
     with pytest.raises(bikecast.InvalidInputError, match="no station '7'"):
         forecast.plot(7)

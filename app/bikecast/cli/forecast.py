@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import bikecast
+from bikecast.cli.import_ import ColumnOption, EncodingOption, UnitOption
 from bikecast.cli.options import DateOrderOption, HoursOption, StoreOption, WeatherZoneOption, parse_hour
 
 
@@ -17,6 +18,9 @@ def forecast(
     weather: Annotated[Path | None, typer.Option(metavar="FILE", help="Any weather file that import reads.")] = None,
     weather_timezone: WeatherZoneOption = None,
     date_order: DateOrderOption = None,
+    column: ColumnOption = None,
+    unit: UnitOption = None,
+    encoding: EncodingOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv, .parquet or .json file. Default: CSV, printed.")
     ] = None,
@@ -34,7 +38,10 @@ def forecast(
         model = predictor.forecaster.model
         clock = model.system.clock
         first = clock.current_hour() if start is None else parse_hour(start, clock, "--start")
-        rows = weather_from_file(weather, clock, first, hours, weather_timezone, date_order) if weather else None
+        rows = None
+        if weather:
+            reading = {"columns": column or (), "units": unit or (), "encoding": encoding}
+            rows = weather_from_file(weather, clock, first, hours, weather_timezone, date_order, **reading)
         result = predictor.forecast(start=clock.time(first), hours=hours, weather=rows)
     if model.weather_columns and (typical := result.weather.count("typical")):
         typer.echo(f"{typical} of {hours} hours have no weather, so they are forecast for typical weather", err=True)

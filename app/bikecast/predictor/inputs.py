@@ -69,9 +69,13 @@ def weather_from_file(
     hours: int,
     timezone: str | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    **reading: Any,
 ) -> tuple[WeatherRow, ...]:
-    """Returns a file's weather in and around the `hours` from `first`. It must have some of them."""
-    weather = read_weather(path, clock, timezone, date_order)
+    """Returns a file's weather in and around the `hours` from `first`. It must have some of them.
+
+    The other arguments are those of `read_weather`.
+    """
+    weather = read_weather(path, clock, timezone, date_order, **reading)
     if not weather.rows(clock, first, first + hours):
         raise InvalidInputError(f"{path} has no weather for the {hours} hours from {clock.iso(first)}", "weather")
     return tuple(weather.rows(clock, first - HOURS_BEFORE, _weather_end(first, hours)))

@@ -11,7 +11,7 @@ from bikecast.live.travel_times import StoredTravelTimes
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.inputs import Time, naming_the_field, parse_hour
-from bikecast.predictor.predictor import Predictor
+from bikecast.predictor.predictor import Dispatch, Predictor
 from bikecast.predictor.results import ScoresResult
 from bikecast.settings import Settings
 from bikecast.store import loading
@@ -21,8 +21,9 @@ from bikecast.store.store import Store
 class StoredPredictor(Predictor):
     """A predictor with its own connection to the observations, which it reads anew before each answer."""
 
-    def __init__(self, model: DemandModel | TableModel, observations: Observations) -> None:
-        self._observations = observations
+    def __init__(self, model: DemandModel | TableModel, settings: Settings) -> None:
+        self._observations = observations = Observations(settings.database)
+        self._returns_when_full = model.name in settings.returns_when_full
         self._travel_times = StoredTravelTimes(observations)
         self._close = weakref.finalize(self, observations.close)
         super().__init__(model, observations.of(model) if isinstance(model, DemandModel) else None)
@@ -50,6 +51,11 @@ class StoredPredictor(Predictor):
         if isinstance(self.model, DemandModel):
             self._observations.refresh()  # a database that is away is an error, not a forecast without recent counts
 
+    def _with_settings(self, request: Dispatch) -> Dispatch:
+        if self._returns_when_full and request.returns_when_full is None:
+            return request.model_copy(update={"returns_when_full": True})
+        return request
+
     def _stored_travel_times(self) -> TravelTimes | None:
         return self._travel_times.read(self.forecaster.model)
 
@@ -62,4 +68,4 @@ def load(name: str, store: str | PathLike[str] | None = None, version: str | int
     """
     settings = Settings(store=store)
     stored = Store(settings.store).read(name, None if version is None else str(version))
-    return StoredPredictor(loading.load(stored), Observations(settings.database))
+    return StoredPredictor(loading.load(stored), settings)

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Request = TypeVar("Request", bound=BaseModel)
+Dispatch = TypeVar("Dispatch", RebalanceRequest, PlanRequest)
 
 
 class Predictor:
@@ -100,7 +101,8 @@ class Predictor:
         forecaster = self.forecaster
         check_model(forecaster)
         with self._asking(RebalanceRequest, request, fields) as request:
-            return AdviceResult(advise(forecaster, request, feed, provided), forecaster.model.system.clock)
+            advice = advise(forecaster, self._with_settings(request), feed, provided)
+        return AdviceResult(advice, forecaster.model.system.clock)
 
     def plan(
         self,
@@ -122,7 +124,8 @@ class Predictor:
         forecaster = self.forecaster
         check_model(forecaster)
         with self._asking(PlanRequest, request, fields) as request:
-            routes = plan(forecaster, request, feed, provided, travel_times or self._stored_travel_times())
+            travel_times = travel_times or self._stored_travel_times()
+            routes = plan(forecaster, self._with_settings(request), feed, provided, travel_times)
         return PlanResult(routes, forecaster.model.system.clock)
 
     def predict(self, rows: "PredictRequest | pd.DataFrame | Sequence[Mapping[str, Any]]") -> PredictionResult:
@@ -151,6 +154,10 @@ class Predictor:
 
     def _catch_up(self) -> None:
         """Takes in new observations. A server does that on its own schedule, so here it is nothing."""
+
+    def _with_settings(self, request: Dispatch) -> Dispatch:
+        """Returns the request with the defaults that the settings give. A server has applied them already."""
+        return request
 
     def _stored_travel_times(self) -> TravelTimes | None:
         """Returns the matrix for a plan that was given none. A server passes its own."""

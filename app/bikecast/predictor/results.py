@@ -120,10 +120,12 @@ class ForecastResult(Result):
         return forecast_figure(self._forecast, self._forecaster, station)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
-        """Draws the forecast in a notebook."""
-        figure = self.plot()
-        for_this_notebook = figure._repr_mimebundle_(include, exclude)
-        return {"application/vnd.plotly.v1+json": orjson.loads(figure.to_json()), **for_this_notebook}
+        """Draws the forecast in a notebook that knows Plotly's format, such as JupyterLab or VS Code."""
+        return {"application/vnd.plotly.v1+json": orjson.loads(self.plot().to_json())}
+
+    def _repr_html_(self) -> str:
+        """Draws it in any other, and in exported pages. Plotly's script would add megabytes, so it is linked."""
+        return str(self.plot().to_html(full_html=False, include_plotlyjs="cdn"))
 
 
 class DocumentResult(Result):

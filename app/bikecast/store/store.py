@@ -25,6 +25,8 @@ STARTERS = _PACKAGE / "starters" if (_PACKAGE / "starters").is_dir() else _PACKA
 
 @dataclass(frozen=True)
 class StoredVersion:
+    """A version's manifest and the verified bytes of its files."""
+
     name: str
     version: str
     manifest: dict[str, Any]
@@ -32,49 +34,53 @@ class StoredVersion:
 
 
 def check_name(name: str) -> None:
+    """Refuses what cannot name a model's folder."""
     if not NAME.fullmatch(name):
         message = f"{name!r} cannot name a model: use up to 64 of A-Z, a-z, 0-9, - and _, a letter or digit first"
         raise InvalidInputError(message, "name")
 
 
 class Store:
-    """Reading takes no lock and writes nothing. While the store has no model of its own, it shows the starters."""
+    """A folder of models. While it has none of its own, it shows the starters. Reading takes no lock."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
 
     def names(self) -> list[str]:
+        """Returns the names of the models, sorted."""
         return _models(self.path) or [name for name in _models(STARTERS) if name.startswith("starter-")]
 
     def versions(self, name: str) -> list[str]:
-        """Oldest first, damaged ones included."""
+        """Returns a model's versions, oldest first, damaged ones included."""
         return _versions(self._folder(name))
 
     def current(self, name: str) -> str | None:
-        """None if there is no such model, or none of its versions was promoted."""
+        """Returns the version to serve, or None if there is no such model or none was promoted."""
         promoted = self.promoted(name)
         return promoted[-1] if promoted else None
 
     def promoted(self, name: str) -> list[str]:
-        """The versions that were made current and not rolled back; the last is current."""
+        """Returns the versions that were made current and not rolled back; the last is current."""
         try:
             return _promotions(self._folder(name))
         except NotFoundError:
             return []
 
     def folder(self, name: str, version: str) -> Path:
+        """Returns the folder of a version that exists."""
         model = self._folder(name)
         if not (VERSION.fullmatch(version) and (model / version).is_dir()):
             raise NotFoundError(f"{name} has no version {version!r}; it has {', '.join(_versions(model))}", "version")
         return model / version
 
     def manifest(self, name: str, version: str) -> dict[str, Any]:
+        """Returns a version's verified manifest, without reading its other files."""
         folder = self.folder(name, version)
         with _refusing(name, version):
             return read_manifest((folder / MANIFEST).read_bytes())
 
     def read(self, name: str, version: str | None = None) -> StoredVersion:
-        """A version (by default the current one) with the very bytes that passed its checksums."""
+        """Returns a version (by default the current one) with the very bytes that passed its checksums."""
         if version is None and (version := self.current(name)) is None:
             versions = ", ".join(self.versions(name))
             raise NotFoundError(f"{name} has no current version; promote one of {versions}", "version")
@@ -92,27 +98,29 @@ class Store:
             pass
 
     def add(self, name: str, files: Mapping[str, bytes], manifest: Mapping[str, Any]) -> str:
-        """Stores the next version, without making it current."""
+        """Stores the next version, without making it current, and returns its number."""
         contents = {**files, MANIFEST: write_manifest(manifest, files)}
         with self._changing(name) as model:
             # Servers know a version by its number, so a deleted version's and a starter's are not used again.
-            used = ["0", *_promotions_if_whole(model), *(self.versions(name) if name in self.names() else ())]
-            version = str(max(map(int, used)) + 1)
+            existing = self.versions(name) if name in self.names() else []
+            version = str(max(map(int, existing + _promotions_if_whole(model)), default=0) + 1)
             with staged_folder(model / version) as staged:
                 for file, content in contents.items():
                     (staged / file).write_bytes(content)
         return version
 
     def promote(self, name: str, version: str) -> None:
+        """Makes a version current, once its files have passed their checksums."""
         self.read(name, version)
         with self._changing(name) as model:
             promotions = _promotions_if_whole(model)
-            if promotions[-1:] != [version] and self._folder(name) == model:
+            is_starter = self._folder(name) != model
+            if promotions[-1:] != [version] and not is_starter:
                 _write_promotions(model, [*promotions, version])
 
     def rollback(self, name: str) -> str:
         """Undoes the last promotion, and returns the version that is current again."""
-        self._folder(name)
+        self._folder(name)  # raises if there is no such model
         with self._changing(name) as model:
             earlier = _promotions(model)[:-1]
             if not earlier:
@@ -122,6 +130,7 @@ class Store:
         return earlier[-1]
 
     def _folder(self, name: str) -> Path:
+        """Returns a model's folder: the store's own, or a starter's."""
         if NAME.fullmatch(name) and _versions(self.path / name):
             return self.path / name
         if name in (names := self.names()):
@@ -130,6 +139,7 @@ class Store:
 
     @contextmanager
     def _changing(self, name: str) -> Iterator[Path]:
+        """Yields the store's own folder for a model, under the writers' lock."""
         check_name(name)
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
@@ -154,6 +164,7 @@ def _models(store: Path) -> list[str]:
 
 
 def _promotions(model: Path) -> list[str]:
+    """Returns the versions in a model's record of promotions, which must be whole if it exists."""
     try:
         promotions = orjson.loads((model / PROMOTIONS).read_bytes())["promoted"]
         if isinstance(promotions, list) and all(map(VERSION.fullmatch, promotions)):
@@ -177,6 +188,7 @@ def _write_promotions(model: Path, promotions: list[str]) -> None:
 
 @contextmanager
 def _refusing(name: str, version: str) -> Iterator[None]:
+    """Turns damage and unreadable files into one error that names the version."""
     try:
         yield
     except DamagedVersionError as error:

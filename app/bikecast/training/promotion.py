@@ -52,7 +52,8 @@ class HeadToHead:
 
 def check_kind(store: Store, name: str, kind: Literal["demand", "table"]) -> None:
     """Refuses to add a model of one kind under a name of the other kind, whose callers would lose their answers."""
-    for version in _promoted_latest_first(store, name):
+    stored_versions = store.versions(name) if name in store.names() else []
+    for version in _promoted_latest_first(store, name) + stored_versions:
         with suppress(DamagedVersionError, NotFoundError):
             if (stored_kind := store.manifest(name, version)["kind"]) != kind:
                 raise InvalidInputError(
@@ -172,15 +173,15 @@ def _active_stations(version: Version) -> list[Station]:
     stations = version.model.stations
     if not (stations and version.has_counts):
         return list(stations)
-    trips = np.nansum(version.last_weeks.counts[-_ACTIVE_HOURS:], axis=(0, 2))
+    trips = np.nansum(version.history.counts[-_ACTIVE_HOURS:], axis=(0, 2))
     return [station for station, count in zip(stations, trips, strict=True) if count >= _ACTIVE_TRIPS]
 
 
 def _altered_counts(current: Version, new: Version) -> Iterator[str]:
     """Scores on the new data cannot show that it is wrong, but the days that both versions hold can."""
-    first, end = max(current.last_weeks.first_hour, new.last_weeks.first_hour), min(current.end_hour, new.end_hour)
+    first, end = max(current.history.first_hour, new.history.first_hour), min(current.end_hour, new.end_hour)
     flow = current.model.flow_positions[0]
-    had, has = (version.last_weeks.between(first, end).counts[..., flow] for version in (current, new))
+    had, has = (version.history.between(first, end).counts[..., flow] for version in (current, new))
     in_both = np.flatnonzero(~np.isnan(had).all(axis=1) & ~np.isnan(has).all(axis=1))
     if len(in_both) < _FEWEST_SHARED_HOURS:
         return

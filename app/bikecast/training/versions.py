@@ -25,8 +25,8 @@ class Version:
     model: DemandModel
     spans: NDArray[np.int64]
     """The first hour and the end of each unbroken run of hours with counts."""
-    last_weeks: History
-    """All unknown in a shareable version."""
+    history: History
+    """What is at hand of its training data: for a stored version the last weeks, unknown if it is shareable."""
 
     @classmethod
     def of(cls, model: DemandModel) -> Self:
@@ -44,11 +44,11 @@ class Version:
 
     @property
     def has_counts(self) -> bool:
-        return not np.isnan(self.last_weeks.counts).all()
+        return not np.isnan(self.history.counts).all()
 
     @property
     def identity(self) -> Identity:
-        return Identity(self.model.system, self.model.stations, self.last_weeks)
+        return Identity(self.model.system, self.model.stations, self.history)
 
     def has_seen(self, origins: Sequence[int]) -> NDArray[np.bool_]:
         """Returns, for the day from each origin, whether training had any of its counts."""

@@ -18,7 +18,7 @@ from bikecast.training.demand.fit import Fitted, fit
 from bikecast.training.report.findings import Findings, HeldOut
 from bikecast.training.report.page import REPORT_FILE, render
 from bikecast.training.scores import Errors
-from bikecast.training.versions import KEPT_HOURS, Version
+from bikecast.training.versions import Version
 
 FEWEST_DAYS = 10
 _VALIDATION_DAYS = 21
@@ -97,9 +97,7 @@ def _objections(
     current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
 ) -> tuple[list[str], promotion.HeadToHead | None]:
     """Returns why the new version should not replace the current one, and how the two score if they can be compared."""
-    # The data's own last weeks stand in, since a shareable version keeps none.
-    end = data.history.end_hour
-    new_version = replace(Version.of(new), last_weeks=data.history.between(end - KEPT_HOURS, end))
+    new_version = Version(new, new.metadata.spans, data.history)
     if objections := promotion.why_data_is_worse(current, new_version):
         return objections, None
     head_to_head = promotion.head_to_head(current, new, trial, data, origins)
