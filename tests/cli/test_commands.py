@@ -14,7 +14,6 @@ import pytest
 import bikecast
 from bikecast.cli.main import main
 from bikecast.data.folder import write_data_set
-from bikecast.data.simulation import simulate
 from bikecast.live.observations import Observations
 from bikecast.store.loading import load
 from bikecast.store.store import Store
@@ -55,11 +54,11 @@ def refusal(*arguments):
 
 
 @pytest.fixture(scope="module")
-def village(tmp_path_factory):
-    data, folder = simulate(3, 21, end=END).data, tmp_path_factory.mktemp("village") / "data"
-    write_data_set(
-        replace(data, stations=(data.stations[0].model_copy(update={"name": FORMULA}), *data.stations[1:])), folder
-    )
+def village(tmp_path_factory, town):
+    """The town's last three weeks, with a station whose name is a formula."""
+    data, folder = town.data, tmp_path_factory.mktemp("village") / "data"
+    stations = data.stations[0].model_copy(update={"name": FORMULA}), *data.stations[1:]
+    write_data_set(replace(data, stations=stations, history=data.history.between(END - 21 * 24, END)), folder)
     return folder
 
 
