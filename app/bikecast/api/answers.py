@@ -33,6 +33,9 @@ class ModelAnswer(TypedDict):
 class WindowAnswer(ModelAnswer):
     observed_until: Annotated[datetime | None, Field(description="The end of the latest counts from before `start`.")]
     doubted_hours: Annotated[list[DoubtedHour], Field(description="Recent hours whose counts were left out.")]
+    doubted_inputs: Annotated[
+        list[str], Field(description="Weather fields that seem to be in another unit. They are used as given.")
+    ]
     weather: Annotated[
         list[Literal["given", "provider", "typical"]], Field(description="Where each hour's weather came from.")
     ]
