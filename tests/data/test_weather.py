@@ -108,6 +108,11 @@ def test_times_as_weather_services_write_them(read, time):
     assert read(f"time,temperature_c\n{time},20\n") == {"08": {"temperature_c": 20}}
 
 
+def test_a_winds_direction_is_not_its_speed(read):
+    content = "time,wind_deg,Wind (°),WINDSPEEDMPH,tmpf\n2024-07-01T07:00,20,20,10,68\n"
+    assert read(content) == {"07": {"wind_kmh": 16.09, "temperature_c": 20}}
+
+
 def test_hours_from_1_to_24_name_their_ends(read):
     content = "date,hour,temperature_c,precipitation_mm\n20240701,23,15,0\n20240701,24,14,2\n"
     assert read(content) == {

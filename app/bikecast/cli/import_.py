@@ -51,24 +51,26 @@ def import_(
     whole_system: Annotated[bool, typer.Option("--whole-system", help="Count trips without their stations.")] = False,
 ) -> None:
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
-    from bikecast.importing import Options, import_files
+    from bikecast import import_data
 
-    options = Options(
-        timezone=timezone,
-        holidays=holidays,
-        weather=weather or (),
-        weather_timezone=weather_timezone,
-        stations=stations or (),
-        date_order=date_order,
-        columns=column or (),
-        units=unit or (),
-        encoding=encoding,
-        append=append,
-        replace=replace,
-        input_timezone=input_timezone,
-        whole_system=whole_system,
-    )
     with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(lambda done: None) as progress:
-        report = import_files(files or (), out, options, progress)
+        result = import_data(
+            files or (),
+            out,
+            timezone=timezone,
+            holidays=holidays,
+            weather=weather,
+            weather_timezone=weather_timezone,
+            stations=stations,
+            date_order=date_order,
+            columns=column or (),
+            units=unit or (),
+            encoding=encoding,
+            input_timezone=input_timezone,
+            whole_system=whole_system,
+            append=append,
+            replace=replace,
+            progress=progress,
+        )
         progress(1)
-    typer.echo(f"{report}\nWrote {out}. Next: bikecast train {out} --name NAME")
+    typer.echo(f"{result.report}\nWrote {out}. Next: bikecast train {out} --name NAME")

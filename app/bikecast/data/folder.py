@@ -32,7 +32,7 @@ _ROWS_A_GROUP = 1_000_000
 
 
 def read_data_set(folder: Path) -> DataSet:
-    """Reads a data set folder. Its tables must have the documented columns and nothing else."""
+    """Reads a data set folder. Its tables must have the documented columns, under their documented names."""
     if folder.is_file():
         from bikecast.importing import read_data
 

@@ -123,11 +123,10 @@ def _listed_stations(table: StrictTable) -> list[Station]:
             columns[name] = table.numbers(name, *limits, whole=name == "capacity")
     if "name" in table:
         columns["name"] = table.rows["name"].astype("string")
-    if "aliases" in table:
-        columns["aliases"] = table.rows["aliases"].map(_aliases, na_action="ignore")
+    aliases = table.rows["aliases"].tolist() if "aliases" in table else [None] * len(positions)
     stations = {}
-    for row in pd.DataFrame(columns).to_dict("records"):
-        fields = {name: value for name, value in row.items() if isinstance(value, tuple) or pd.notna(value)}
+    for row, cell in zip(pd.DataFrame(columns).to_dict("records"), aliases, strict=True):
+        fields = {name: value for name, value in row.items() if pd.notna(value)} | {"aliases": _aliases(cell)}
         if fields.get("latitude") == fields.get("longitude") == 0:  # this stands for no place
             del fields["latitude"], fields["longitude"]
         stations[fields["station_id"]] = Station.model_validate(fields)
@@ -135,4 +134,6 @@ def _listed_stations(table: StrictTable) -> list[Station]:
 
 
 def _aliases(cell: Any) -> tuple[str, ...]:
-    return tuple(map(str, cell) if isinstance(cell, np.ndarray) else split_aliases(str(cell)))
+    if isinstance(cell, np.ndarray):
+        return tuple(map(str, cell))
+    return () if pd.isna(cell) else tuple(split_aliases(str(cell)))

@@ -1,11 +1,12 @@
 """One table of a data set folder, read without guessing: known columns, ISO times and plain numbers."""
 
+import difflib
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,6 @@ from bikecast.data.text import decode
 from bikecast.errors import InvalidInputError
 
 _OTHER_LAYOUTS = "`bikecast import` makes a data set from other layouts"
-_BLANKS = ["", "NA", "NaN", "nan", "NULL", "null"]
 _ROW_LABELS = r"Unnamed: \d+|__index_level_\d+__"  # pandas saves these unless it is told not to
 _OFFSET = r":.*(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
@@ -47,12 +47,15 @@ class StrictTable:
         rows = rows[[column for column in rows.columns if not re.fullmatch(_ROW_LABELS, column)]]
         rows = rows.rename(columns=lambda column: column.strip().lower())
         faults = [f"no column {column!r}" for column in required if column not in rows]
-        faults += [f"an unknown column {column!r}" for column in rows if column not in (*required, *optional)]
         faults += [f"two columns {column!r}" for column in rows.columns[rows.columns.duplicated()]]
+        absent = [column for column in optional if column not in rows]
+        unknown = [column for column in rows.columns if column not in (*required, *optional)]
+        if not faults:
+            faults += [f"an unknown column {name!r}" for name in unknown if not _is_remark(name, rows[name], absent)]
         if faults:
             known = ", ".join((*required, *optional))
             raise InvalidInputError(f"{path} has {faults[0]}. Its columns may be {known}; {_OTHER_LAYOUTS}")
-        return cls(path, rows)
+        return cls(path, rows.drop(columns=unknown))
 
     def __contains__(self, column: str) -> bool:
         return column in self.rows
@@ -111,6 +114,12 @@ class StrictTable:
         return hours, (times.repeat_after < 0)[codes]
 
 
+def _is_remark(column: str, cells: "pd.Series[Any]", absent: Sequence[str]) -> bool:
+    """Says whether a column can be passed over: it holds no numbers, and is no other spelling of an absent one."""
+    has_numbers = pd.to_numeric(cells.dropna().head(100).astype("string"), errors="coerce").notna().any()
+    return not has_numbers and not difflib.get_close_matches(column, absent, cutoff=0.8)
+
+
 def _read_parquet(path: Path) -> pd.DataFrame:
     table = pq.read_table(path, read_dictionary=["station_id"])
     rows: pd.DataFrame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True)
@@ -126,8 +135,6 @@ def _read_csv(path: Path) -> pd.DataFrame:
         io.StringIO(content),
         sep=separator,
         dtype="string",
-        na_values=_BLANKS,
-        keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
     )

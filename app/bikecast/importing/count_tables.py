@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,9 @@ from bikecast.data.hourly_weather import Weather
 from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station, station_index
 from bikecast.errors import InvalidInputError
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.tables.cells import identifiers, matches, text
-from bikecast.importing.tables.columns import TIME_ROLES, Choices, Columns
+from bikecast.importing.tables.columns import TIME_ROLES, Choices, ColumnRoles
 from bikecast.importing.tables.headers import Meaning
 from bikecast.importing.tables.hourly import HourReader, RowHours
 from bikecast.importing.tables.table import Rows, Table
@@ -31,26 +32,28 @@ COUNT_ROLES = (*TIME_ROLES, "station_id", *FLOWS, *SHARES, "open")
 _ABOUT_COUNTS = ("count", "number", "bike", "trip", "rental", "hour")
 
 
-def count_columns(table: Table, choices: Choices) -> Columns:
-    columns = Columns(table, COUNT_ROLES, {name: name for name in (*FLOWS, *SHARES, "station_id")} | dict(choices))
+def count_columns(table: Table, choices: Choices) -> ColumnRoles:
+    """Finds the columns that a table would have if it held hourly counts."""
+    columns = ColumnRoles(table, COUNT_ROLES, {name: name for name in (*FLOWS, *SHARES, "station_id")} | dict(choices))
     columns.find_hourly_time()
-
-    def counts(it: Meaning, flow: str) -> bool:
-        if not it.only(flow, *_ABOUT_COUNTS):
-            return False
-        if it.has(flow):
-            return True
-        how_many = it.has("count") or (bool(it.side) and it.has("bike") and not it.has("number"))
-        return how_many and (it.side == "end") == (flow == "arrivals")
-
     for flow in FLOWS:
-        columns.find(flow, lambda it, flow=flow: it.has(flow) and counts(it, flow), columns.holds_numbers)  # type: ignore[misc]
-        columns.find(flow, lambda it, flow=flow: counts(it, flow), columns.holds_numbers)  # type: ignore[misc]
+        columns.find_meaning(flow, flow, beside=_ABOUT_COUNTS, holds=columns.holds_numbers)
+        columns.find(flow, partial(_counts_trips, flow), columns.holds_numbers)
     for place in ("station", "place"):
-        columns.find("station_id", lambda it, place=place: it.has(place) and it.has("id", "number"))  # type: ignore[misc]
-        columns.find("station_id", lambda it, place=place: it.has(place) and it.only(place, "name"))  # type: ignore[misc]
+        columns.find("station_id", partial(_numbers_places, place))
+        columns.find_meaning("station_id", place, beside=["name"])
     columns.find("open", lambda it: it.has("open") and it.only("open", "day", "hour", "station"))
     return columns
+
+
+def _counts_trips(flow: str, it: Meaning) -> bool:
+    """Says whether a header such as `Rented Bike Count` or `Trips ended` means this flow."""
+    is_count = it.has("count") or (bool(it.side) and it.has("bike") and not it.has("number"))
+    return it.only(*_ABOUT_COUNTS) and is_count and (it.side == "end") == (flow == "arrivals")
+
+
+def _numbers_places(place: str, it: Meaning) -> bool:
+    return it.has(place) and it.has("id", "number")
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class CountReader:
             self._add_earlier(earlier)
 
     def read(
-        self, columns: Columns, order: DateOrder | None, weather_reader: WeatherReader, notes: Sequence[str] = ()
+        self, columns: ColumnRoles, order: DateOrder | None, weather_reader: WeatherReader, notes: Sequence[str] = ()
     ) -> Weather:
         """Reads one table's counts, and returns the weather that stands beside them."""
         table, reader = columns.table, HourReader(columns, self.clock, self.zone, order)
@@ -90,7 +93,7 @@ class CountReader:
         weather_reader.report.add_layout("Columns", table, [columns, weather], notes)
         return found
 
-    def history(self, report: Report) -> tuple[History, list[Station]]:
+    def history(self, report: ImportReport) -> tuple[History, list[Station]]:
         """Returns all the counts that were read, and their stations."""
         name, tables_of = self._name, defaultdict[str, set[str]](set)
         read = list(self._codes)
@@ -133,7 +136,7 @@ class CountReader:
         values = dict(zip((*FLOWS, *SHARES), (*history.counts[is_stated].T, *history.shares[is_stated].T), strict=True))
         self._batches.append(_Batch(self._name, hours, hours + history.first_hour, stations, values))
 
-    def _read_rows(self, rows: Rows, columns: Columns, reader: HourReader) -> RowHours:
+    def _read_rows(self, rows: Rows, columns: ColumnRoles, reader: HourReader) -> RowHours:
         measures = [role for role in (*FLOWS, *SHARES) if role in columns]
         stations = self._stations(rows, columns.get("station_id"))
         when = reader.read(rows, [columns[role] for role in measures], stations)
@@ -171,7 +174,10 @@ class CountReader:
     def _fill(
         self, history: History, batch: _Batch, cells: Integers, filled_by: NDArray[np.integer], table: int
     ) -> None:
-        """Within a table a row may repeat but not differ. Between tables the larger count wins: an export cut short."""
+        """Puts a batch's values in their cells of the history.
+
+        Within a table a row may repeat but not differ. Between tables the larger count wins: one was cut short.
+        """
         earlier = filled_by[cells]
         in_order = bool((np.diff(cells) > 0).all())
         again = np.zeros(len(cells), bool) if in_order else pd.Series(cells).duplicated().to_numpy()
@@ -198,7 +204,7 @@ class CountReader:
 
 
 def _undamaged(tables_of: Mapping[str, set[str]]) -> dict[str, str]:
-    """Ids that a spreadsheet shortened, to their full spelling. A table that has both 094 and 94 means two stations."""
+    """Maps ids that a spreadsheet shortened to their full spelling. A table with both 094 and 94 has two stations."""
     fuller = {as_number(found): found for found in tables_of if as_number(found) != found}
     return {
         short: full

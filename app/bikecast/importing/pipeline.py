@@ -26,7 +26,7 @@ from bikecast.importing.count_tables import CountReader
 from bikecast.importing.earlier import Earlier, ImportRecord, ReadingOptions
 from bikecast.importing.losses import losses
 from bikecast.importing.options import Options, parse_roles, parse_zone
-from bikecast.importing.report import Report, some_of
+from bikecast.importing.report import ImportReport, some_of
 from bikecast.importing.sorting import ROLES, SortedTables, sort_tables
 from bikecast.importing.station_files import (
     enriched,
@@ -54,7 +54,7 @@ _FEWEST_OF_ANOTHER_CITY = 3
 
 def import_files(
     paths: Sequence[Path], out: Path, options: Options, progress: Callable[[float], None] = lambda done: None
-) -> Report:
+) -> ImportReport:
     """Turns files into the data set in `out`, which is written whole or not at all."""
     if options.append and options.replace:
         raise InvalidInputError("give either --append or --replace")
@@ -86,7 +86,7 @@ class _Import:
     """One import's way through its tables. `earlier` is the data set that it appends to."""
 
     def __init__(self, system: System, given: Options, earlier: Earlier | None) -> None:
-        self.system, self.earlier, self.report = system, earlier, Report()
+        self.system, self.earlier, self.report = system, earlier, ImportReport()
         self.options = earlier.completed(given) if earlier else given
         self.record = earlier.record.model_copy() if earlier else ImportRecord()
         self.record.options = ReadingOptions.model_validate(asdict(self.options))

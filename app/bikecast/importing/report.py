@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bikecast.importing.tables.table import Table
 
 if TYPE_CHECKING:
-    from bikecast.importing.tables.columns import Columns
+    from bikecast.importing.tables.columns import ColumnRoles
 
 _EXAMPLES = 5
 _MOST_HEADERS = 200
@@ -25,7 +25,7 @@ _TOPICS = (
 )
 
 
-class Report:
+class ImportReport:
     def __init__(self) -> None:
         self._topics: dict[str, list[str]] = {topic: [] for topic in _TOPICS}
         self._layouts: dict[str, dict[tuple[str, ...], list[str]]] = {topic: {} for topic in _TOPICS}
@@ -42,7 +42,7 @@ class Report:
         if listed := list(items):
             self.add(topic, f"{what} ({len(listed):,}): {some_of(listed)}")
 
-    def add_layout(self, topic: str, table: Table, columns: Sequence["Columns"], notes: Sequence[str] = ()) -> None:
+    def add_layout(self, topic: str, table: Table, columns: Sequence["ColumnRoles"], notes: Sequence[str] = ()) -> None:
         """Says how a table was read. Tables that were read alike share an entry."""
         lines = [", ".join(roles.describe() for roles in columns if roles), *notes]
         used = {header for roles in columns for header in roles.values()}

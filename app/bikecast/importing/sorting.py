@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from bikecast.errors import InvalidInputError
 from bikecast.importing.count_tables import COUNT_ROLES, count_columns
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.station_files import STATION_ROLES, is_station_list, station_columns
-from bikecast.importing.tables.columns import Columns, choices_for, unknown_layout
+from bikecast.importing.tables.columns import ColumnRoles, choices_for, unknown_layout
 from bikecast.importing.tables.table import Table
 from bikecast.importing.trips.columns import TRIP_ROLES, TripColumns
 from bikecast.importing.weather.columns import WEATHER_ROLES, WeatherColumns
@@ -18,13 +18,13 @@ ROLES = tuple(dict.fromkeys((*TRIP_ROLES, *COUNT_ROLES, *WEATHER_ROLES, *STATION
 @dataclass
 class SortedTables:
     trips: list[TripColumns] = field(default_factory=list)
-    counts: list[Columns] = field(default_factory=list)
+    counts: list[ColumnRoles] = field(default_factory=list)
     weather: list[Table] = field(default_factory=list)
-    stations: list[Columns] = field(default_factory=list)
+    stations: list[ColumnRoles] = field(default_factory=list)
 
 
 def sort_tables(
-    tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: Report
+    tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: ImportReport
 ) -> SortedTables:
     found = SortedTables()
     for table in tables:

@@ -13,7 +13,7 @@ from bikecast.data.station_ids import as_number
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 from bikecast.importing.tables.cells import filled, flags, identifiers, text
-from bikecast.importing.tables.columns import Choices, Columns, unknown_layout
+from bikecast.importing.tables.columns import Choices, ColumnRoles, unknown_layout
 from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.headers import words
 from bikecast.importing.tables.table import Table
@@ -25,7 +25,7 @@ METRES_A_DEGREE = 111_200
 
 
 def metres_apart(one: Station, other: Station) -> float:
-    """NaN, which is neither near nor far, if either has no position."""
+    """Returns the distance. If either has no position it is NaN, which is neither near nor far."""
     if one.latitude is None or one.longitude is None or other.latitude is None or other.longitude is None:
         return math.nan
     east = (one.longitude - other.longitude) * math.cos(math.radians(one.latitude))
@@ -36,33 +36,28 @@ def plain_name(station: Station) -> str:
     return " ".join(word for word in words((station.name or "").lower()) if word != "and")
 
 
-def station_columns(table: Table, choices: Choices) -> Columns:
-    columns = Columns(table, STATION_ROLES, {"station_id": "station_id"} | dict(choices))
+def station_columns(table: Table, choices: Choices) -> ColumnRoles:
+    columns = ColumnRoles(table, STATION_ROLES, {"station_id": "station_id"} | dict(choices))
     about = ("station", "place")
-    for role in ("latitude", "longitude"):
-        columns.find(role, lambda it, role=role: it.has(role) and not it.side)  # type: ignore[misc]
+    columns.find("latitude", lambda it: it.has("latitude") and not it.side)
+    columns.find("longitude", lambda it: it.has("longitude") and not it.side)
     columns.find("capacity", lambda it: it.has("capacity") and not it.unknown, columns.holds_numbers)
     columns.find("capacity", lambda it: it.has("capacity") and it.only("capacity"), columns.is_blank)
     columns.find("aliases", lambda it: it.has("aliases"))
-    for kind in ("id", "number"):
-        columns.find(
-            "station_id",
-            lambda it, kind=kind: it.has(kind) and it.has(*about) and it.only("id", "number", *about),  # type: ignore[misc]
-        )
+    columns.find("station_id", lambda it: it.has("id") and it.has(*about) and it.only("id", "number", *about))
+    columns.find("station_id", lambda it: it.has("number") and it.has(*about) and it.only("number", *about))
+    # Data portals add a row number called _id.
     columns.find(
         "station_id", lambda it: it.has("id", "number") and it.only("id", "number"), lambda header: header[0] != "_"
     )
-    columns.find("name", lambda it: it.has("name") and it.only("name", *about))
-    columns.find(
-        "station_id", lambda it: it.has("station") and it.only(*about), lambda header: not columns.holds(header, " ")
-    )
-    columns.find("name", lambda it: it.has("station") and it.only(*about))
-    if "name" not in columns:
-        columns.find("name", lambda it: it.has("name"))
+    columns.find_meaning("name", "name", beside=about)
+    columns.find_meaning("station_id", "station", beside=about, holds=lambda header: not columns.holds(header, " "))
+    columns.find_meaning("name", "station", beside=about)
+    columns.find("name", lambda it: it.has("name"))
     return columns
 
 
-def is_station_list(columns: Columns) -> bool:
+def is_station_list(columns: ColumnRoles) -> bool:
     key = columns.get("station_id") or columns.get("name")
     if key is None or not columns.keys() & {"latitude", "capacity"}:
         return False
@@ -84,7 +79,7 @@ def station_table(path: Path, files: Files) -> Table:
     return files.main_table(path, tables)
 
 
-def read_station_table(columns: Columns) -> list[Station]:
+def read_station_table(columns: ColumnRoles) -> list[Station]:
     key = columns.get("station_id") or columns.get("name")
     if key is None:
         raise unknown_layout(columns.table, "a list of stations", ["station_id"], STATION_ROLES)
@@ -117,7 +112,7 @@ def read_station_table(columns: Columns) -> list[Station]:
 
 
 def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[str, Station]:
-    """The listed station for each seen id that has one. The surest kind of evidence goes first."""
+    """Returns the listed station for each seen id that has one. The surest kind of evidence goes first."""
     if not listed:
         return {}
     by_id, by_number, by_name = (defaultdict[str, list[Station]](list) for _ in range(3))
@@ -138,25 +133,29 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
         """Two numberings may share a number."""
         return not metres_apart(station, other) > 3 * NEARBY_METRES and not (station.name and with_its_name(station))
 
+    def by_id_and_name(station: Station) -> list[Station]:
+        return [other for other in with_its_id(station) if station.name and plain_name(other) == plain_name(station)]
+
+    def by_own_id(station: Station) -> list[Station]:
+        return [other for other in by_any_id(station) if other.station_id == station.station_id]
+
+    def by_any_id(station: Station) -> list[Station]:
+        return [other for other in with_its_id(station) if fits(station, other)]
+
+    def by_damaged_id(station: Station) -> list[Station]:
+        return [other for other in by_number[as_number(station.station_id)] if fits(station, other)]
+
+    def by_position(station: Station) -> list[Station]:
+        return [other for other in listed if station.latitude and metres_apart(station, other) < SAME_SPOT_METRES]
+
     matches: dict[str, Station] = {}
     taken: set[str] = set()
-    for candidates in (
-        lambda station: [
-            other for other in with_its_id(station) if station.name and plain_name(other) == plain_name(station)
-        ],
-        lambda station: [o for o in with_its_id(station) if o.station_id == station.station_id and fits(station, o)],
-        lambda station: [other for other in with_its_id(station) if fits(station, other)],
-        lambda station: [other for other in by_number[as_number(station.station_id)] if fits(station, other)],
-        with_its_name,
-        lambda station: [o for o in listed if metres_apart(station, o) < SAME_SPOT_METRES] if station.latitude else [],
-    ):
-        found = {
-            station.station_id: [
-                *{other.station_id: other for other in candidates(station) if other.station_id not in taken}.values()
-            ]
-            for station in seen
-            if station.station_id not in matches
-        }
+    for candidates in (by_id_and_name, by_own_id, by_any_id, by_damaged_id, with_its_name, by_position):
+        found = {}
+        for station in seen:
+            if station.station_id not in matches:
+                free = {other.station_id: other for other in candidates(station) if other.station_id not in taken}
+                found[station.station_id] = list(free.values())
         claims = Counter(others[0].station_id for others in found.values() if len(others) == 1)
         for station_id, others in found.items():
             if len(others) == 1 and claims[others[0].station_id] == 1:
@@ -176,7 +175,7 @@ def with_earlier_facts(seen: Sequence[Station], before: dict[str, Station]) -> l
 
 
 def enriched(seen: Sequence[Station], matches: dict[str, Station]) -> tuple[Station, ...]:
-    """The stations keep their ids. A list's facts win, and its ids become aliases where that is unambiguous."""
+    """Returns the stations with their listed facts. They keep their ids; a list's become aliases, unless shared."""
     merged = []
     for station in seen:
         other = matches.get(station.station_id, station)

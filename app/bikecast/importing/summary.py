@@ -9,15 +9,15 @@ from bikecast.data.arrays import Reals
 from bikecast.data.days_off import why_region_is_needed
 from bikecast.data.history import FLOWS, DataSet, History
 from bikecast.data.weather import WEATHER_COLUMNS
-from bikecast.importing.report import Report, some_of
-from bikecast.importing.tables.columns import Columns
+from bikecast.importing.report import ImportReport, some_of
+from bikecast.importing.tables.columns import ColumnRoles
 from bikecast.importing.tables.times import YEAR_LAST, DateOrder
 from bikecast.importing.trips.coverage import runs
 
 _HOURS_A_BLOCK = 1000
 
 
-def time_notes(columns: Columns, order: DateOrder | None, zone: tzinfo) -> list[str]:
+def time_notes(columns: ColumnRoles, order: DateOrder | None, zone: tzinfo) -> list[str]:
     """Returns what was taken for granted of a table's times."""
     notes = [f"times with no offset are in {columns.zone('start_time' if 'start_time' in columns else 'time', zone)}"]
     if order and columns.holds(columns.date_header, YEAR_LAST):
@@ -29,7 +29,7 @@ def period(clock: Clock, first: int, end: int) -> str:
     return f"{clock.time(first):%Y-%m-%d %H:%M} to {clock.time(end):%Y-%m-%d %H:%M}"
 
 
-def describe_data_set(data: DataSet, report: Report) -> None:
+def describe_data_set(data: DataSet, report: ImportReport) -> None:
     history, system, clock = data.history, data.system, data.system.clock
     holidays = system.holidays or "none (see --holidays)"
     report.add(
@@ -57,7 +57,7 @@ def hourly_totals(history: History) -> Reals:
     return totals
 
 
-def _describe_counts(data: DataSet, report: Report) -> None:
+def _describe_counts(data: DataSet, report: ImportReport) -> None:
     clock, first, counts = data.system.clock, data.history.first_hour, data.history.counts
     hourly = hourly_totals(data.history)
     gaps = sorted(runs(np.isnan(hourly[:, 0])), key=lambda gap: gap[0] - gap[1])
@@ -73,7 +73,7 @@ def _describe_counts(data: DataSet, report: Report) -> None:
         report.add("Counts", "nights look busy: if the times are not local, name their zone with --input-timezone")
 
 
-def _describe_weather(history: History, report: Report) -> None:
+def _describe_weather(history: History, report: ImportReport) -> None:
     is_known = ~np.isnan(history.weather)
     if not is_known.any():
         report.add("Missing", "no weather, so no temperature and no rain; see --weather")

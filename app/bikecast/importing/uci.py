@@ -7,7 +7,7 @@ from bikecast.data.history import DataSet
 from bikecast.data.system import System
 from bikecast.errors import InvalidInputError
 from bikecast.importing.count_tables import CountReader, count_columns
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.table import Table
 from bikecast.importing.tables.times import settle_date_orders
@@ -42,6 +42,6 @@ def read_data(path: Path) -> DataSet:
         order = settle_date_orders({table: columns.date_header}, None)[table]
         reader = CountReader(clock, clock.zone)
         weather = reader.read(columns, order, WeatherReader(Place(clock)))
-    history, _ = reader.history(Report())
+    history, _ = reader.history(ImportReport())
     history.weather[:] = weather.between(history.first_hour, history.end_hour)
     return DataSet(SYSTEM, (), history)

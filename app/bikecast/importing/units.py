@@ -36,7 +36,7 @@ OKTAS = Unit("oktas", "oktas?", 12.5)
 WORDS = Unit("words", "words")
 WMO_CODES = Unit(
     "wmo",
-    "wmo( code)?",
+    "wmo( ?code)?",
     codes=(
         (0, 1, 2),
         (3, 45, 48),
@@ -84,8 +84,13 @@ def quantity(role: str) -> str:
 def plain(header: str) -> str:
     """Returns a header's words, joined by spaces."""
     # A degree sign that was read in another encoding would leave a letter behind.
-    spelled = re.sub(r"[^\x00-\x7f]+(?=[CFK]\b)|(?i:deg(rees)?)", " ", header.replace("%", " pct"))
-    return " ".join(words(spelled))
+    spelled = re.sub(r"([^\x00-\x7f]+|(?i:deg(rees)?))[ _]?(?=(?i:[cfk]|celsius|fahrenheit)\b)", " ", header)
+    return " ".join(words(spelled.replace("%", " pct").replace("°", " degrees")))
+
+
+def glued(header: str) -> str:
+    """Returns a header's words with nothing between them, since some files spell them so."""
+    return plain(header).replace(" ", "")
 
 
 def unit_names(role: str) -> str:

@@ -20,7 +20,7 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def text(cells: Cells) -> Cells:
-    """Trimmed strings, null where blank."""
+    """Returns trimmed strings, null where blank."""
     if pa.types.is_dictionary(cells.type):
         return text(cells.dictionary).take(cells.indices)
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
@@ -29,14 +29,14 @@ def text(cells: Cells) -> Cells:
         strings = cells.cast(pa.string())
     except pa.ArrowInvalid:  # a long file whose first accent comes after the part that named its encoding
         coded = cells.dictionary_encode()
-        distinct = decode(b"\0".join(coded.dictionary.to_pylist()))[0].split("\0")
+        distinct = decode(b"\n\0".join(coded.dictionary.to_pylist()))[0].split("\n\0")
         strings = pa.array(distinct).take(coded.indices)
     strings = pc.utf8_trim(pc.replace_substring(strings, "\xa0", " "), " \t\r\n\u200b\ufeff")
     return pc.if_else(pc.is_in(strings, pa.array(BLANKS)), None, strings)
 
 
 def unchecked_text(cells: Cells) -> Cells:
-    """For a strict parser to read next, which makes a check of the encoding needless."""
+    """Returns strings for a strict parser to read next, which makes a check of the encoding needless."""
     return cells.view(pa.string()) if pa.types.is_binary(cells.type) else cells.cast(pa.string())
 
 
@@ -53,7 +53,7 @@ def matches(strings: Cells, pattern: str) -> Flags:
 
 
 def numbers(cells: Cells, whole: bool = False) -> Reals:
-    """NaN where a cell is blank or no number. Among `whole` numbers, 1.234 and 1,234 are both 1234."""
+    """Returns numbers, NaN where a cell is blank or no number. Among `whole` numbers, 1.234 and 1,234 are both 1234."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return np.array(cells.cast(pa.float64(), safe=False), np.float64)
     with suppress(pa.ArrowException, UnicodeError):
@@ -83,7 +83,7 @@ def _groups_thousands(strings: Cells, mark: str, other: str, whole: bool) -> boo
 
 
 def identifiers(cells: Cells) -> Cells:
-    """Ids as text, without what spreadsheets add: 13.0 is 13, and ="094" is 094."""
+    """Returns ids as text, without what spreadsheets add: 13.0 is 13, and ="094" is 094."""
     strings = text(cells)
     for pattern, replacement in ID_REPAIRS:
         strings = pc.replace_substring_regex(strings, pattern, replacement)

@@ -22,7 +22,7 @@ TIME_ROLES = ("time", "hour", "day", "month", "year")
 
 
 def chosen_header(table: Table, choice: str) -> str | None:
-    """Case and spacing do not matter. Without a header row, columns go by their number."""
+    """Returns the header that a choice names, in any case and spacing. Without a header row, columns go by number."""
     wanted = words(choice if table.has_header or not choice.isdigit() else f"column {choice}")
     alike = (header for header in table.headers if wanted and words(header) == wanted)
     return choice if choice in table.headers else next(alike, None)
@@ -33,7 +33,7 @@ def choices_for(table: Table, choices: Iterable[tuple[str, str]]) -> Choices:
     return {role: header for role, header in choices if not header or chosen_header(table, header)}
 
 
-class Columns(dict[str, str]):
+class ColumnRoles(dict[str, str]):
     """Role to header. No header plays two roles, unless the user says so."""
 
     def __init__(self, table: Table, roles: Sequence[str], choices: Choices) -> None:
@@ -50,6 +50,12 @@ class Columns(dict[str, str]):
             fitting = [header for header in free if fits(meaning(header)) and holds(header)]
             if fitting:
                 self[role] = min(fitting, key=lambda header: meaning(header).unknown)
+
+    def find_meaning(
+        self, role: str, *meanings: str, beside: Sequence[str] = (), holds: Callable[[str], object] = bool
+    ) -> None:
+        """Gives an open role to a header that has all of `meanings`, and no other than those `beside` them."""
+        self.find(role, lambda it: it.known.issuperset(meanings) and it.only(*meanings, *beside), holds)
 
     def find_time(self, role: str, clock_role: str, fits: Callable[[Meaning], object], undated: bool = True) -> None:
         """A column of dates with times, or else one of dates and one of times of day.
@@ -69,7 +75,7 @@ class Columns(dict[str, str]):
         self.find_time("time", "hour", lambda it: it.side != "end")
         if "time" not in self:
             for part in ("day", "month", "year"):
-                self.find(part, lambda it, part=part: it.known == {part} and not it.unknown, self.holds_numbers)  # type: ignore[misc]
+                self.find_meaning(part, part, holds=self.holds_numbers)
 
     @property
     def has_hourly_time(self) -> bool:
@@ -91,9 +97,8 @@ class Columns(dict[str, str]):
     def holds_dates(self, header: str) -> bool:
         it = meaning(header)
         says_so = it.has("time", "date", "hour", "day") and not it.has("duration", "id")
-        says_so |= it.only() and self.holds(
-            header, r"^\d{5}[.,]\d{3}|^\d{10}"
-        )  # `started_at` as a count of days or seconds
+        # `started_at` may be a count of days or of seconds.
+        says_so |= it.only() and self.holds(header, r"^\d{5}[.,]\d{3}|^\d{10}")
         return (says_so or not self.holds_numbers(header)) and _mostly(~np.isnan(self._wall(header)))
 
     def holds_moments(self, header: str) -> bool:

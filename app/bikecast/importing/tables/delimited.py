@@ -26,6 +26,7 @@ from bikecast.importing.tables.table import BATCH_ROWS, SAMPLE_ROWS, Table
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 MAX_LINE_BYTES = 2**20
+_BINARY_WITHIN_LETTERS = 100
 BLOCK_BYTES = 4 * 2**20  # Arrow reads 32 blocks ahead
 
 
@@ -37,7 +38,7 @@ def read_head(name: str, opener: Opener, encoding: str | None) -> tuple[str, str
         # Half a character would mislead the detector. One long line of JSON is cut at a comma.
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"), 0) or head.rfind(b",")]
     content, used = decode(head, encoding)
-    if "\0" in content:
+    if "\0" in content[:_BINARY_WITHIN_LETTERS]:
         raise InvalidInputError(f"{name} is not a table: use CSV, JSON, xlsx or Parquet, or name its --encoding")
     if encoding and content.count("\ufffd") > 1 + head.count("\ufffd".encode()):
         raise InvalidInputError(f"{name} is not text in {encoding}; see --encoding")
@@ -155,7 +156,8 @@ class _CsvFile:
 
     def _check_closed(self, last_cell: str) -> None:
         """Both readers take an open quote for a cell that holds the rest of the file."""
-        if last_cell.count("\n") > 1 and last_cell.count(self.delimiter) >= len(self.headers) - 1:
+        swallowed = [line for line in last_cell.splitlines()[1:] if line.strip()]
+        if swallowed and all(line.count(self.delimiter) >= max(len(self.headers) - 1, 1) for line in swallowed):
             raise InvalidInputError(f"{self.name} has a quote that is never closed, at {last_cell[:40]!r}")
 
 

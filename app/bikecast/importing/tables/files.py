@@ -37,7 +37,10 @@ _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, CalamineE
 
 
 class Files(ExitStack):
-    """Its tables can be read until it is closed. Temporary files have no name, so a killed process leaves none."""
+    """Opens files as tables, which can be read until it is closed.
+
+    Its temporary files have no name, so a killed process leaves none.
+    """
 
     def __init__(self, encoding: str | None = None) -> None:
         """`encoding` is that of every text file. Without it, each file's is detected."""
@@ -50,7 +53,7 @@ class Files(ExitStack):
         self.skipped: list[str] = []
 
     def tables(self, path: Path, besides: Sequence[Path] = ()) -> list[Table]:
-        """Every table in a file or a folder. In a folder, whatever lies at or under `besides` is left out."""
+        """Returns every table in a file or a folder. In a folder, whatever lies at or under `besides` is left out."""
         if not path.is_dir():
             return list(self._unpack(str(path), partial(_open, path), _size(path)))
         left_out = [other.resolve() for other in besides if not path.resolve().is_relative_to(other.resolve())]
@@ -81,7 +84,7 @@ class Files(ExitStack):
         return is_table
 
     def _unpack(self, name: str, opener: Opener, size: int, depth: int = 0, found: bool = False) -> Iterator[Table]:
-        """`size` is what the file takes on disk, packed."""
+        """Yields the tables of one file. `size` is what the file takes on disk, packed."""
         opener = partial(_guarded, name, opener)
         with opener() as stream:
             magic = stream.read(4)
@@ -116,7 +119,7 @@ class Files(ExitStack):
                 )
 
     def _sheets(self, name: str, opener: Opener) -> Iterator[Table]:
-        """Each sheet is saved as CSV, so that titles and blank rows are dealt with in one place."""
+        """Yields each sheet by way of CSV, so that titles and blank rows are dealt with in one place."""
         with opener() as stream, CalamineWorkbook.from_filelike(stream) as book:
             several = len(book.sheet_names) > 1
             for sheet in book.sheet_names:

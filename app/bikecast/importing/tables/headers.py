@@ -69,7 +69,7 @@ class Meaning:
 
 
 def words(header: str) -> list[str]:
-    """Lower case, without accents."""
+    """Returns a header's words, in lower case and without accents."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", header))
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", plain)
     return _PHRASES.sub(r"\1\2", " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))).split()
@@ -86,7 +86,7 @@ def meaning(header: str) -> Meaning:
 
 @cache
 def _unglued(word: str) -> tuple[str, ...]:
-    """The fewest known words that spell `startstationid`, if any do."""
+    """Returns the fewest known words that spell `startstationid`, if any do."""
     if word in _MEANINGS:
         return (word,)
     splits = [

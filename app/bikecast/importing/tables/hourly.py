@@ -11,7 +11,7 @@ from bikecast.clock import HOUR_SECONDS, Clock
 from bikecast.data.arrays import Flags, Integers
 from bikecast.data.local_times import running_hours
 from bikecast.importing.tables.cells import filled, flags, identifiers, matches, text
-from bikecast.importing.tables.columns import Columns
+from bikecast.importing.tables.columns import ColumnRoles
 from bikecast.importing.tables.table import Rows
 from bikecast.importing.tables.times import DateOrder, read_times, time_of_day
 
@@ -45,14 +45,17 @@ class RowHours:
 class HourReader:
     """Reads one table's batches in order. `zone` is that of times with no offset."""
 
-    columns: Columns
+    columns: ColumnRoles
     clock: Clock
     zone: tzinfo
     order: DateOrder | None
     _seen_once: set[tuple[int, int]] = field(default_factory=set)
 
     def read(self, rows: Rows, values: Iterable[str], series: Integers | None = None) -> RowHours:
-        """A row that has `values` but a faulty time is an error. `series` tells the rows of one hour apart."""
+        """Returns each row's hour. A row that has `values` but a faulty time is an error.
+
+        `series` tells the rows of one hour apart.
+        """
         columns = self.columns
         if "time" in columns:
             dates = rows[columns["time"]]

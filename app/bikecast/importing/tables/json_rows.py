@@ -1,11 +1,10 @@
 """JSON and JSON Lines, laid out as the rows of a CSV file."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any
-
-import orjson
 
 from bikecast.data import gbfs
 from bikecast.errors import InvalidInputError, TooLargeError
@@ -46,8 +45,8 @@ def json_rows(name: str, lines: IO[str]) -> Iterator[Sequence[object]]:
 
 def _parse(name: str, content: str) -> Any:
     try:
-        return orjson.loads(content)
-    except orjson.JSONDecodeError as error:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
 
 

@@ -82,7 +82,7 @@ class Rows:
             raise InvalidInputError(f"{self.describe(header, int(faulty.argmax()))} {cause}")
 
     def numbers(self, header: str, used: Flags, whole: bool = False) -> Reals:
-        """NaN where blank. Anything else that is no number is an error, in the rows that are used."""
+        """Returns numbers, NaN where blank. Any other cell is an error, in the rows that are used."""
         values = numbers(self[header], whole)
         if (unread := used & ~np.isfinite(values)).any():
             self.refuse(header, unread & filled(self[header]), "is not a number")

@@ -38,7 +38,7 @@ _EVIDENCE: dict[DateOrder, str] = {
 
 
 def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrder | None) -> Times:
-    """`clocks` holds the time of day, where a table has it apart. Times with no offset are in `zone`."""
+    """Reads times. `clocks` holds the time of day, where a table has it apart. Those with no offset are in `zone`."""
     wall, offset = _wall_and_offset(dates, order)
     if clocks is not None:
         wall = wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks)
@@ -46,7 +46,7 @@ def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrde
 
 
 def time_of_day(cells: Cells) -> Reals:
-    """Seconds since midnight, from 7, 07:03:42, 7:03 PM, 07:00-08:00, or a whole date and time."""
+    """Returns seconds since midnight, from 7, 07:03:42, 7:03 PM, 07:00-08:00, or a whole date and time."""
     coded = text(cells).dictionary_encode()
     strings = pc.replace_substring_regex(coded.dictionary, r"^\d{4}-\d\d-\d\d[ T]|[.,]0$|\s*-\s*\d\d?(:\d\d)?$", "")
     seconds = _spelled_out(pc.binary_join_element_wise("1970-01-01", strings, " "), None)[0]
@@ -54,7 +54,7 @@ def time_of_day(cells: Cells) -> Reals:
 
 
 def wall_seconds(cells: Cells) -> Reals:
-    """What the cells show, in whichever date order reads them. For telling which columns hold times."""
+    """Returns what the cells show, in whichever date order reads them. For telling which columns hold times."""
     wall = np.fmax(_wall_and_offset(cells, "dmy")[0], _wall_and_offset(cells, "mdy")[0])
     return np.where(in_supported_years(wall), wall, np.nan)
 
@@ -62,7 +62,10 @@ def wall_seconds(cells: Cells) -> Reals:
 def settle_date_orders(
     date_columns: Mapping[Table, str], given: DateOrder | None, otherwise: DateOrder | None = None
 ) -> Orders:
-    """A table's own dates decide, by a day past the 12th. Failing that the option does, or all the other tables."""
+    """Returns whether each table's dates have the day or the month first.
+
+    Its own dates decide, by a day past the 12th. Failing that the option does, or all the other tables.
+    """
     shown: dict[Table, DateOrder | None] = dict.fromkeys(date_columns)
     proofs: dict[DateOrder, str] = {}
     doubts: dict[Table, str] = {}
@@ -101,7 +104,7 @@ def _depends_on_order(strings: Cells) -> Flags:
 
 
 def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
-    """What the clock shows, in whole seconds since 1970, and the offset from UTC where one is stated."""
+    """Returns what the clock shows, in whole seconds since 1970, and the offset from UTC where one is stated."""
     if not pa.types.is_timestamp(cells.type):
         cells = _as_iso(cells)
     if pa.types.is_timestamp(cells.type):
@@ -115,7 +118,7 @@ def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Real
 
 
 def _as_iso(cells: Cells) -> Cells:
-    """Timestamps if every cell is ISO 8601 in the manner of the first, which is by far the fastest to read."""
+    """Returns timestamps if every cell is ISO 8601 in the manner of the first, which is by far the fastest to read."""
     first = next(iter(text(cells.slice(0, 20)).drop_null().to_pylist()), "")
     if re.match(r"\d{4}-\d\d-\d\d", first):
         with suppress(pa.ArrowException, UnicodeError):
@@ -134,7 +137,7 @@ def _seconds(timestamps: Cells) -> Reals:
 
 
 def _like_the_first(strings: Cells, order: DateOrder | None) -> Reals:
-    """A fast pass for 12/31/2016 23:57. It leaves NaN wherever it is not sure."""
+    """Reads times such as 12/31/2016 23:57 quickly. It leaves NaN wherever it is not sure."""
     first = next(iter(strings.slice(0, 20).drop_null().to_pylist()), "")
     shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d(\d\d)? \d\d?:\d\d(:\d\d)?", first)
     if not shape or not order:
@@ -177,7 +180,7 @@ def _spelled_out(strings: Cells, order: DateOrder | None) -> tuple[Reals, Reals]
 
 @lru_cache(2**14)
 def _day(spelled: str, order: DateOrder | None) -> float:
-    """Days since 1970, or NaN."""
+    """Returns days since 1970, or NaN."""
     with suppress(ValueError, OverflowError):
         if found := re.fullmatch(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)|(20\d\d)(\d\d)(\d\d)", spelled):
             return (date(*(int(number) for number in found.groups() if number)) - EPOCH.date()).days
@@ -195,5 +198,5 @@ def _day(spelled: str, order: DateOrder | None) -> float:
 
 
 def _spread(values: Reals, coded: Cells) -> Reals:
-    """From one value for each distinct cell to one for each row."""
+    """Turns one value for each distinct cell into one for each row."""
     return np.asarray(np.append(values, np.nan)[np.asarray(coded.indices.fill_null(-1))])

@@ -7,7 +7,7 @@ import numpy as np
 
 from bikecast.data.trips import FALSE_START_SECONDS
 from bikecast.importing.tables.cells import matches, numbers, text
-from bikecast.importing.tables.columns import Choices, Columns
+from bikecast.importing.tables.columns import Choices, ColumnRoles
 from bikecast.importing.tables.headers import Meaning, meaning
 from bikecast.importing.tables.table import Table
 from bikecast.importing.units import UNITS, Unit
@@ -36,7 +36,7 @@ class Export:
         return self.time_step > FALSE_START_SECONDS
 
 
-class TripColumns(Columns):
+class TripColumns(ColumnRoles):
     def __init__(self, table: Table, choices: Choices) -> None:
         super().__init__(table, TRIP_ROLES, choices)
         if not table.has_header:
@@ -104,8 +104,8 @@ class TripColumns(Columns):
                 self.setdefault("end_time", self["start_time"])
         else:
             self.find_time(f"{side}_time", f"{side}_hour", is_time)
-        for part in ("latitude", "longitude"):
-            self.find(f"{side}_{part}", lambda it, part=part: it.side == side and it.has(part))  # type: ignore[misc]
+        self.find(f"{side}_latitude", lambda it: it.side == side and it.has("latitude"))
+        self.find(f"{side}_longitude", lambda it: it.side == side and it.has("longitude"))
         self._find_station(side, side)
 
     def _find_station(self, side: str, named_side: str | None) -> None:
@@ -160,7 +160,7 @@ class TripColumns(Columns):
         return self.holds_numbers(header) or self.holds(header, r"^\d+:\d\d:\d\d")
 
     def _is_unique(self, header: str) -> bool:
-        """Not so if a spreadsheet rounded long ids. Every row may come twice."""
+        """Says whether ids differ from trip to trip, which a spreadsheet's rounding undoes. Rows may come twice."""
         cells = self.table.sample[header].drop_null()
         return len(cells.unique()) >= 0.45 * len(cells) > 0
 

@@ -13,7 +13,7 @@ from bikecast.data.system import Station
 from bikecast.data.trips import add_trips, trip_faults
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.trips.collecting import Tally
 from bikecast.importing.trips.columns import Export
 from bikecast.importing.trips.coverage import blank_while_closed, covered_span
@@ -61,7 +61,7 @@ class TripCounter:
                 add_trips(counts[..., _DEPARTURES], self._first, start, origins, self._clock)
                 add_trips(counts[..., _ARRIVALS], self._first, end, destinations, self._clock)
 
-    def history(self, name: str, report: Report) -> tuple[History, list[Station]]:
+    def history(self, name: str, report: ImportReport) -> tuple[History, list[Station]]:
         """Returns the counts, unknown where no export covers an hour or a station was not there."""
         counts, stations = self._counts, self._served.stations
         if self._base is not None:

@@ -15,7 +15,7 @@ _STRAY_SHARE = 0.01
 
 
 def runs(mask: Flags) -> list[tuple[int, int]]:
-    """The start and the end of each run of True."""
+    """Returns the start and the end of each run of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
@@ -30,7 +30,7 @@ def covered_span(departures: Mapping[int, int], clock: Clock) -> tuple[int, Flag
 
 
 def _covered_hours(trips: Integers, wall: Integers) -> Flags:
-    """The hours that the exports cover, from each hour's trips and the time on the wall clock."""
+    """Returns the hours that the exports cover, from each hour's trips and the time on the wall clock."""
     day = wall // 24 - wall.min() // 24
     daily = np.bincount(day, trips).astype(float)
     stray = _stray_days(daily)
@@ -53,7 +53,7 @@ def _covered_hours(trips: Integers, wall: Integers) -> Flags:
 
 
 def _stray_days(daily: Reals) -> Flags:
-    """Days outside the exports that have a trip or two: a bike that came back weeks late, or a clock that was reset."""
+    """Marks days outside the exports that have a trip or two: a bike came back weeks late, or a clock was reset."""
     near = np.zeros(len(daily))
     near[daily > 0] = pd.Series(daily[daily > 0]).rolling(43, center=True, min_periods=1).max()
     is_alone = pd.Series(daily).rolling(57, center=True, min_periods=1).sum().to_numpy() <= near / 10

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
@@ -98,26 +99,28 @@ def _groups(sightings: Sequence[Sighting]) -> list[Group]:
         if not (names[one] and names[other]) and ("." in numbers[one] or one.exports.isdisjoint(other.exports)):
             join(one, other, _ANOTHER_PLACE_METRES)
     for shift in (0, 0.5):  # two grids, so that a cell's edge seldom parts a pair
-        for one, other in pairs(lambda seen, shift=shift: _cell(seen.station, shift)):  # type: ignore[misc]
+        for one, other in pairs(partial(_cell, shift=shift)):
             if _in_turn(one, other) and (min(one.trips, other.trips) >= 30 or one.exports.isdisjoint(other.exports)):
                 join(one, other, SAME_SPOT_METRES)
     return list({id(group): group for group in group_of.values()}.values())
 
 
 def _in_turn(one: Sighting, other: Sighting) -> bool:
-    """One was out of use when the other came in, but for a short changeover."""
+    """Says whether one was out of use when the other came in, but for a short changeover."""
     changeover = min(7 * DAY_SECONDS, (one.last - one.first) / 10, (other.last - other.first) / 10)
     return min(one.last - other.first, other.last - one.first) < changeover
 
 
-def _cell(station: Station, shift: float) -> tuple[int, int] | None:
+def _cell(seen: Sighting, shift: float) -> tuple[int, int] | None:
+    """Returns the square of about 200 m in which it lies."""
+    station = seen.station
     if station.latitude is None or station.longitude is None:
         return None
     return round(station.latitude * 500 + shift), round(station.longitude * 500 + shift)
 
 
 def _named(groups: list[Group]) -> list[Place]:
-    """Each group under its latest id, in the order of ids. Where an id was reused, its latest holder keeps it."""
+    """Returns each group under its latest id, in the order of ids. Where an id was reused, its latest holder keeps it."""
     named: dict[str, Place] = {}
     spellings = Counter(found for group in groups for found in {seen.station.station_id for seen in group})
     for group in sorted(groups, key=lambda group: -max(seen.last for seen in group)):

@@ -161,7 +161,7 @@ def _stops(cells: dict[str, Cells], side: str, trips: int) -> Stops:
 
 
 def mixed(*columns: NDArray[np.generic]) -> Hashes:
-    """One 64-bit hash for each row of some columns of whole numbers."""
+    """Returns one 64-bit hash for each row of some columns of whole numbers."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         hashes ^= column.astype(np.int64, copy=False).view(np.uint64)

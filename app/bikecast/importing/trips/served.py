@@ -11,7 +11,7 @@ import numpy as np
 from bikecast.data.arrays import Integers
 from bikecast.data.system import Station
 from bikecast.data.trips import outside_the_system
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.station_files import NEARBY_METRES, plain_name
 from bikecast.importing.tables.headers import meaning
 from bikecast.importing.trips.columns import Export
@@ -46,7 +46,11 @@ class ServedStations:
 
 
 def served_stations(
-    places: Sequence[Place], totals: Integers, exports: Sequence[Export], listed: Sequence[Station], report: Report
+    places: Sequence[Place],
+    totals: Integers,
+    exports: Sequence[Export],
+    listed: Sequence[Station],
+    report: ImportReport,
 ) -> ServedStations:
     """Sorts out the places that are no stations. `totals` is codes x FLOWS."""
     departures, arrivals = np.array([totals[place.codes].sum(axis=0) for place in places]).T

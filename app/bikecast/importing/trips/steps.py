@@ -12,7 +12,7 @@ from bikecast.data.history import WHOLE_SYSTEM, DataSet, History
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 from bikecast.importing.earlier import SIGHTINGS_FILE, TRIPS_FILE, Earlier, unless_damaged
-from bikecast.importing.report import Report
+from bikecast.importing.report import ImportReport
 from bikecast.importing.trips.collecting import TripCollector, ahead
 from bikecast.importing.trips.columns import Export
 from bikecast.importing.trips.counting import TripCounter
@@ -29,7 +29,7 @@ def count_trips(
     listed: Sequence[Station],
     clock: Clock,
     kept_in: Path,
-    report: Report,
+    report: ImportReport,
     progress: Callable[[float], None],
 ) -> tuple[History, list[Station], list[Export]]:
     """Counts the files' trips together with the earlier ones, and keeps them all in `kept_in` for the next import."""

@@ -14,26 +14,23 @@ from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WEATHER_RANGES
 from bikecast.errors import InvalidInputError
 from bikecast.importing import units
 from bikecast.importing.tables.cells import filled, matches, numbers, text
-from bikecast.importing.tables.columns import Choices, Columns
+from bikecast.importing.tables.columns import Choices, ColumnRoles
 from bikecast.importing.tables.table import SAMPLE_ROWS, Rows, Table
-from bikecast.importing.units import PRECIPITATION_PARTS, UNITS, Unit, plain, quantity, unit_names
-from bikecast.importing.weather.publishers import OPEN_METEO, OPENWEATHER, publisher_of
+from bikecast.importing.units import PRECIPITATION_PARTS, UNITS, Unit, glued, plain, quantity, unit_names
+from bikecast.importing.weather.publishers import OPENWEATHER, publisher_of
 
-# Each is matched against a header's words, joined by spaces, and may be followed by a unit.
+# Each is matched against a header's words, run together, and may be followed by a unit.
 _NAMES = {
-    "temperature_c": r"(air |dry ?bulb ?)?(temp|temperature|temperatura|temperatur|lampotila"
-    r"|tmp|t(?= 2 m| [cf]$))( 2 m)?",
-    "precipitation_mm": r"(total )?(precip|precipitation|precipitacion|precipitations"
-    r"|niederschlag|prcp)( amount| sum)?",
-    "rain": r"rain|rain ?fall|rain 1 h|lluvia|pluie|regen",
-    "showers": r"showers",
-    "melted_snow": r"snow 1 h",
-    "snowfall_cm": r"snow ?fall",
-    "humidity_pct": r"((relative|rel) ?)?(humidity|hum|humedad|humidite|luftfeuchte)( relativa| relative)?( 2 m)?"
-    r"|rhum|rh",
-    "wind_kmh": r"(wind ?(speed|spd)?|wspd|viento|vent|windgeschwindigkeit)( 10 m)?",
-    "cloud_pct": r"(total )?(clouds?( ?cover| all)?|cldc|nubosidad)",
-    "condition": r"condition|weather ?code|wmo code|coco|weather ?sit",
+    "temperature_c": "(air|drybulb)?(temp|temperature|temperatura|temperatur|lampotila|tmp|t(?=2m|[cf]$))(2m)?(degrees)?",
+    "precipitation_mm": "(total)?(precip|precipitation|precipitacion|precipitations|niederschlag|prcp)(amount|sum)?",
+    "rain": "rain|rainfall|rain1h|lluvia|pluie|regen",
+    "showers": "showers",
+    "melted_snow": "snow1h",
+    "snowfall_cm": "snowfall",
+    "humidity_pct": "(relative|rel)?(humidity|hum|humedad|humidite|luftfeuchte)(relativa|relative)?(2m)?|rhum|rh",
+    "wind_kmh": "(wind(speed|spd)?|wspd|viento|vent|windgeschwindigkeit)(10m)?",
+    "cloud_pct": "(total)?(clouds?(cover|all)?|cldc|nubosidad)",
+    "condition": "condition|weathercode|wmocode|coco|weathersit",
 }
 WEATHER_ROLES = tuple(_NAMES)
 # In the order of CONDITIONS.
@@ -56,15 +53,14 @@ class ChosenUnit:
     reason: str
 
 
-class WeatherColumns(Columns):
+class WeatherColumns(ColumnRoles):
     def __init__(self, table: Table, choices: Choices, among_counts: bool = False) -> None:
         super().__init__(table, WEATHER_ROLES, choices)
         self.publisher = publisher_of(table)
         self.units: dict[str, ChosenUnit] = {}
-        for role, name in _NAMES.items():
-            spellings = "|".join(unit.spellings for unit in UNITS[quantity(role)])
-            pattern = rf"(hourly ?)?({name})( in)?( ({spellings}))?"
-            found = [header for header in table.headers if re.fullmatch(pattern, plain(header))]
+        for role in _NAMES:
+            any_unit = "|".join(unit.spellings for unit in UNITS[quantity(role)])
+            found = [header for header in table.headers if _is_named(header, role, f"{any_unit}|")]
             if role == "condition" and among_counts and role not in self.publisher.units:
                 # Such tables have codes of their own making.
                 found = [header for header in found if self.holds(header, "(?i)^(clear|cloudy|(light|heavy).rain)$")]
@@ -128,7 +124,8 @@ class WeatherColumns(Columns):
                 notes.append(f"{self[role]!r} is never 0, so its blanks are dry hours")
         if parts := [role for role in PRECIPITATION_PARTS if role in self]:
             readings["precipitation_mm"] = readings[parts].sum(axis=1, min_count=1)
-            if self.publisher is OPEN_METEO and "snowfall_cm" in self:
+            if "snowfall_cm" in self and "melted_snow" not in self:
+                notes.append("precipitation is the rain and the snowfall's water together")
                 readings["precipitation_mm"] += _WATER_MM_IN_A_CM_OF_SNOW * readings["snowfall_cm"].fillna(0)
         values = readings.reindex(columns=WEATHER_COLUMNS).round(4).to_numpy(np.float32)
         return Weather.of(readings.index.to_numpy(np.int64), values)
@@ -139,7 +136,7 @@ class WeatherColumns(Columns):
             return ChosenUnit(units.WORDS, "from its values")
         # The data set's own names, such as temperature_c, are often put on columns without converting them.
         for unit in UNITS[column] if header.lower() != role else ():
-            if re.search(rf"(^| )({unit.spellings})$", plain(header)):
+            if _is_named(header, role, unit.spellings) or re.search(rf"(^| )({unit.spellings})$", plain(header)):
                 return ChosenUnit(unit, FROM_HEADER)
         if column in given:
             return ChosenUnit(given[column], FROM_OPTION)
@@ -188,3 +185,8 @@ class WeatherColumns(Columns):
         values = np.select(said[::-1], range(len(CONDITIONS))[::-1], np.nan)
         rows.refuse(header, used & np.isnan(values) & filled(rows[header]), cause)
         return values
+
+
+def _is_named(header: str, role: str, unit: str) -> bool:
+    """Says whether a header is a name of the role, followed by what the pattern `unit` matches."""
+    return bool(re.fullmatch(rf"(hourly)?({_NAMES[role]})(in)?({unit})", glued(header)))

@@ -17,8 +17,8 @@ from bikecast.data.hourly_weather import Weather
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import InvalidInputError
 from bikecast.importing.options import parse_roles, parse_zone
-from bikecast.importing.report import Report
-from bikecast.importing.tables.columns import TIME_ROLES, Columns, choices_for, unknown_layout
+from bikecast.importing.report import ImportReport
+from bikecast.importing.tables.columns import TIME_ROLES, ColumnRoles, choices_for, unknown_layout
 from bikecast.importing.tables.delimited import table_from_text
 from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.hourly import HourReader, RowHours
@@ -68,7 +68,7 @@ class WeatherReader:
     """For dates that do not show their own order, if `date_order` is not given."""
     choices: Sequence[tuple[str, str]] = ()
     units: Mapping[str, Unit] = field(default_factory=dict)
-    report: Report = field(default_factory=Report)
+    report: ImportReport = field(default_factory=ImportReport)
     columns_read: list[WeatherColumns] = field(default_factory=list)
 
     def columns(self, table: Table, among_counts: bool = False) -> WeatherColumns:
@@ -82,7 +82,7 @@ class WeatherReader:
         table = _hourly_part(table)
         if table.is_empty:
             raise InvalidInputError(f"{table.name} has no rows")
-        times, columns = Columns(table, TIME_ROLES, choices_for(table, self.choices)), self.columns(table)
+        times, columns = ColumnRoles(table, TIME_ROLES, choices_for(table, self.choices)), self.columns(table)
         times.find_hourly_time()
         if not times.has_hourly_time or not columns:
             missing = "time" if columns else "temperature_c"
@@ -139,7 +139,7 @@ class WeatherReader:
                     f" which is in {columns.units[role].unit.name} ({columns.units[role].reason})"
                 )
 
-    def _zone(self, stated: dict[str, float], times: Columns, columns: WeatherColumns) -> tuple[tzinfo, str]:
+    def _zone(self, stated: dict[str, float], times: ColumnRoles, columns: WeatherColumns) -> tuple[tzinfo, str]:
         """Returns the zone of times with no offset, and how it is known."""
         clock = self.place.clock
         if times.says_utc("time") or times.says_utc("hour"):
@@ -169,7 +169,7 @@ class WeatherReader:
         return warmest is not None and warmest.is_mended_by(-warmest.utc_offset)
 
     def _check_clock_changes(
-        self, rows: Rows, times: Columns, columns: WeatherColumns, when: RowHours, reason: str
+        self, rows: Rows, times: ColumnRoles, columns: WeatherColumns, when: RowHours, reason: str
     ) -> None:
         """Stops if times that were taken as local keep one offset through a change of the clocks."""
         if not len(hours := when.used_hours):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from bikecast.importing import units
 from bikecast.importing.tables.table import Table
-from bikecast.importing.units import Unit, plain
+from bikecast.importing.units import Unit, glued
 
 _SUMS = ("precipitation_mm", "snowfall_cm")
 
@@ -16,7 +16,7 @@ _SUMS = ("precipitation_mm", "snowfall_cm")
 class Publisher:
     name: str
     headers: str = ""
-    """A pattern for headers that are typical of it."""
+    """A pattern for headers that are typical of it, in lower case and run together."""
     fewest_headers: int = 1
     units: Mapping[str, Unit] = field(default_factory=dict)
     times: Literal["local", "UTC or local", "standard time", "one offset"] = "local"
@@ -27,7 +27,7 @@ class Publisher:
 OTHER = Publisher("")
 OPEN_METEO = Publisher(
     "Open-Meteo",
-    r"temperature 2 m.*|.* 10 m.*|.*wmo code|relative ?humidity 2 m.*|utc offset seconds",
+    "(temperature|relativehumidity)2m.*|wind[a-z]+10m.*|.*wmocode|utcoffsetseconds",
     units={"condition": units.WMO_CODES},
     times="one offset",
     of_the_hour_before=(*_SUMS, "condition"),
@@ -49,12 +49,12 @@ METEOSTAT = Publisher(
 METEOSTAT_BULK_HEADER = "date,hour,temp,dwpt,rhum,prcp,snow,wdir,wspd,wpgt,pres,tsun,coco"
 OPENWEATHER = Publisher(
     "OpenWeather",
-    "(rain|snow) [13] h|clouds all|weather main|dt iso",
+    "(rain|snow)[13]h|cloudsall|weathermain|dtiso",
     units={"temperature_c": units.CELSIUS, "precipitation_mm": units.MILLIMETRES, "wind_kmh": units.METRES_A_SECOND},
 )
 NOAA_LCD = Publisher(
     "NOAA LCD",
-    "hourly ?(dry ?bulb.*|relative humidity|wind speed|precip(itation)?)",
+    "hourly(drybulb.*|relativehumidity|windspeed|precip(itation)?)",
     fewest_headers=2,
     units={"temperature_c": units.FAHRENHEIT, "precipitation_mm": units.INCHES, "wind_kmh": units.MPH},
     times="standard time",
@@ -75,9 +75,8 @@ UCI = Publisher(
 
 
 def publisher_of(table: Table) -> Publisher:
-    headers = {plain(cell) for row in (table.headers, *table.preamble) for cell in row}
+    headers = {glued(cell) for row in (table.headers, *table.preamble) for cell in row}
     for publisher in (UCI, OPEN_METEO, METEOSTAT, OPENWEATHER, NOAA_LCD):
-        spellings = headers | {header.replace(" ", "") for header in headers} if publisher is UCI else headers
-        if sum(bool(re.fullmatch(publisher.headers, header)) for header in spellings) >= publisher.fewest_headers:
+        if sum(bool(re.fullmatch(publisher.headers, header)) for header in headers) >= publisher.fewest_headers:
             return publisher
     return OTHER
