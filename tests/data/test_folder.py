@@ -69,7 +69,7 @@ def hand_made(importer, **tables):
 def test_a_hand_made_folder_as_pandas_and_spreadsheets_save_it(importer):
     data = hand_made(
         importer,
-        counts=",time,station_id,departures,note\r\n0,2024-10-27 02:00,094,4.0,fair\r\n\r\n1,2024-10-27 02:00,094,7\r\n",
+        counts=",time,station_id,departures,note\r\n0,2024-10-27 02:00,094,4.0,ok\r\n\r\n1,2024-10-27 02:00,094,7\r\n",
         weather="\ufefftime,temperature_c,condition\n2024-10-27T01:00Z,3.5,cloudy\n",
         stations="station_id;name;latitude;longitude;aliases\n94;Tøyen;59,91;10,77;a|b\n".encode("latin-1"),
     )

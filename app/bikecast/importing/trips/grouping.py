@@ -120,7 +120,7 @@ def _cell(seen: Sighting, shift: float) -> tuple[int, int] | None:
 
 
 def _named(groups: list[Group]) -> list[Place]:
-    """Returns each group under its latest id, in the order of ids. Where an id was reused, its latest holder keeps it."""
+    """Returns each group under its latest id, in the order of ids. A reused id stays with its latest holder."""
     named: dict[str, Place] = {}
     spellings = Counter(found for group in groups for found in {seen.station.station_id for seen in group})
     for group in sorted(groups, key=lambda group: -max(seen.last for seen in group)):

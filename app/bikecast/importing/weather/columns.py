@@ -21,7 +21,7 @@ from bikecast.importing.weather.publishers import OPENWEATHER, publisher_of
 
 # Each is matched against a header's words, run together, and may be followed by a unit.
 _NAMES = {
-    "temperature_c": "(air|drybulb)?(temp|temperature|temperatura|temperatur|lampotila|tmp|t(?=2m|[cf]$))(2m)?(degrees)?",
+    "temperature_c": "(air|drybulb)?(temp|temperatur[ea]?|lampotila|tmp|t(?=2m|[cf]$))(2m)?(degrees)?",
     "precipitation_mm": "(total)?(precip|precipitation|precipitacion|precipitations|niederschlag|prcp)(amount|sum)?",
     "rain": "rain|rainfall|rain1h|lluvia|pluie|regen",
     "showers": "showers",
