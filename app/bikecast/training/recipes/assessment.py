@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from bikecast.model.table.columns import category_name
 from bikecast.model.table.model import TableModel
-from bikecast.training.recipes.examples import Examples, Subset
+from bikecast.training.recipes.examples import RecipeExamples, Subset
 from bikecast.training.recipes.recipe import Recipe
 from bikecast.training.recipes.table import RecipeTable
 from bikecast.training.report.findings import HeldOut
 
 
-def held_out(recipe: Recipe, examples: Examples, model: TableModel) -> HeldOut:
+def held_out(recipe: Recipe, examples: RecipeExamples, model: TableModel) -> HeldOut:
     """Returns the predictions for the test rows, as the report draws them."""
     target, training, test = examples.target, examples.training, examples.test
     names = _row_names(test.table, recipe.report.name_rows_by)
@@ -29,7 +29,9 @@ def held_out(recipe: Recipe, examples: Examples, model: TableModel) -> HeldOut:
     return replace(found, low=low, high=high)
 
 
-def scores(recipe: Recipe, examples: Examples, model: TableModel, last_epoch: TableModel | None) -> dict[str, float]:
+def scores(
+    recipe: Recipe, examples: RecipeExamples, model: TableModel, last_epoch: TableModel | None
+) -> dict[str, float]:
     """Returns the errors by their names in the manifest. `last_epoch` is given if an earlier epoch may be kept."""
     training, test = examples.training, examples.test
 
@@ -55,7 +57,7 @@ def scores(recipe: Recipe, examples: Examples, model: TableModel, last_epoch: Ta
     return {name: float(f"{figure:.5g}") for name, figure in figures.items()}
 
 
-def baseline_warnings(examples: Examples, figures: dict[str, float]) -> list[str]:
+def baseline_warnings(examples: RecipeExamples, figures: dict[str, float]) -> list[str]:
     """Returns a warning if the model loses to the plain guess."""
     own, baseline = figures[error_name(examples)], figures[f"baseline_{error_name(examples)}"]
     if own <= baseline:
@@ -63,7 +65,7 @@ def baseline_warnings(examples: Examples, figures: dict[str, float]) -> list[str
     return [f"A plain guess does better on the test rows: its error is {baseline:.3g}, and the model's {own:.3g}."]
 
 
-def error_name(examples: Examples) -> str:
+def error_name(examples: RecipeExamples) -> str:
     return "error_rate" if examples.target.classes else "mae"
 
 

@@ -34,7 +34,9 @@ class Subset:
 
 
 @dataclass(frozen=True)
-class Examples:
+class RecipeExamples:
+    """A table, split and encoded, with what its training rows say about its columns."""
+
     columns: InputColumns
     target: Target
     scaling: Scaling
@@ -57,7 +59,7 @@ class Examples:
         return checksum.hexdigest()
 
 
-def read_examples(path: Path, recipe: Recipe, seed: int) -> Examples:
+def read_examples(path: Path, recipe: Recipe, seed: int) -> RecipeExamples:
     """Reads, splits and encodes a table. Categories, classes and scaling all come from the training rows alone."""
     warnings: list[str] = []
     table = read_columns(path, recipe)
@@ -83,7 +85,7 @@ def read_examples(path: Path, recipe: Recipe, seed: int) -> Examples:
 
     training_rows = encoded(training)
     warnings += _lone_categories(training, known)
-    return Examples(
+    return RecipeExamples(
         columns, target, _fit_scaling(recipe, columns, training_rows), training_rows, encoded(test), warnings
     )
 

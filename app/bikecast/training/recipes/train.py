@@ -16,7 +16,7 @@ from bikecast.model.table.network import Perceptron
 from bikecast.store.store import Store
 from bikecast.training.promotion import check_kind
 from bikecast.training.recipes import assessment
-from bikecast.training.recipes.examples import Examples, Subset, read_examples
+from bikecast.training.recipes.examples import RecipeExamples, Subset, read_examples
 from bikecast.training.recipes.facets import facets
 from bikecast.training.recipes.fit import FittedPerceptron, ScaledRows, Trainer
 from bikecast.training.recipes.recipe import Recipe, read_recipe
@@ -95,16 +95,16 @@ def train_recipe(
     return TrainedRecipe(version, scores, findings)
 
 
-def _scaled(examples: Examples, rows: Subset) -> ScaledRows:
+def _scaled(examples: RecipeExamples, rows: Subset) -> ScaledRows:
     return ScaledRows(torch.from_numpy(examples.scaled_inputs(rows)), torch.from_numpy(examples.scaled_targets(rows)))
 
 
-def _model_files(perceptron: Perceptron, examples: Examples) -> dict[str, bytes]:
+def _model_files(perceptron: Perceptron, examples: RecipeExamples) -> dict[str, bytes]:
     network = whole_network(perceptron, examples.columns, examples.target, examples.scaling)
     return torchscript.export(network) | {SCALING_FILE: examples.scaling.to_json()}
 
 
-def _manifest(recipe: Recipe, examples: Examples) -> dict[str, Any]:
+def _manifest(recipe: Recipe, examples: RecipeExamples) -> dict[str, Any]:
     return {
         "kind": "table",
         "features": examples.columns.input_names,
@@ -121,7 +121,7 @@ def _manifest(recipe: Recipe, examples: Examples) -> dict[str, Any]:
     }
 
 
-def _facts(recipe: Recipe, examples: Examples, fitted: FittedPerceptron, seed: int) -> dict[str, str]:
+def _facts(recipe: Recipe, examples: RecipeExamples, fitted: FittedPerceptron, seed: int) -> dict[str, str]:
     """Returns the lines under the report's title."""
     training, test = examples.training.table, examples.test.table
     widths = [len(examples.columns.input_names), *recipe.network.hidden, len(examples.target.output_names)]
