@@ -2,11 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from bikecast.data.simulation import simulate
 from bikecast.live.observations import Observations
 from bikecast.store.loading import load
 from bikecast.store.store import Store
-from tests.live.scores.replaying import FIRST, LAST, Replay
+from tests.live.scores.replaying import Replay, with_another_week
 
 
 @pytest.fixture(scope="session")
@@ -16,11 +15,7 @@ def model(trained_store):
 
 @pytest.fixture(scope="session")
 def data(town):
-    """The town's counts, and one more week of them."""
-    longer = simulate(stations=12, days=77, end=LAST).data
-    trained_on = longer.history.between(0, FIRST)
-    trained_on.counts[:], trained_on.weather[:] = town.data.history.counts, town.data.history.weather
-    return longer
+    return with_another_week(town)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

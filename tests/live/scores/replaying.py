@@ -2,6 +2,7 @@
 
 import json
 
+from bikecast.data.simulation import simulate
 from bikecast.live.scores import expected_weather, recording
 from bikecast.live.scores.scorecard import read_scores
 from bikecast.model.demand.forecaster import Forecaster
@@ -14,6 +15,14 @@ FIRST, LAST = END, END + 7 * 24
 
 def midnight(day):
     return FIRST + 24 * day
+
+
+def with_another_week(town):
+    """Returns the town's data set, continued up to LAST."""
+    longer = simulate(stations=12, days=77, end=LAST).data
+    trained_on = longer.history.between(0, FIRST)
+    trained_on.counts[:], trained_on.weather[:] = town.data.history.counts, town.data.history.weather
+    return longer
 
 
 class Replay:
