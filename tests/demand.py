@@ -31,7 +31,8 @@ def steady_weather(first, hours=24, **values):
 
 
 def true_weather(data, first, hours=24):
-    rows = data.history.between(first, first + hours).weather.tolist()
+    """From a data set or a history."""
+    rows = getattr(data, "history", data).between(first, first + hours).weather.tolist()
     return [
         {
             "time": at(hour),

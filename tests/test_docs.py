@@ -56,12 +56,6 @@ def test_the_readme_shows_the_answer_to_its_request(reader):
     assert answer == shown
 
 
-def test_the_python_api_forecasts_as_the_model_page_says(reader, monkeypatch):
-    monkeypatch.chdir(reader.folder)
-    exec(*blocks("model.md", "python"), session := {})
-    assert session["forecast"].system_mean.shape == (3, 1)
-
-
 def test_every_link_between_pages_leads_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]

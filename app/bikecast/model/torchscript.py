@@ -27,6 +27,8 @@ def export(module: nn.Module, methods: tuple[str, ...] = ()) -> dict[str, bytes]
     """Returns the scripted module with `methods` beside `forward`, and its plain weights, which migrations read."""
     for method in methods:
         torch.jit.export(getattr(type(module), method))
+    for parameter in module.parameters():
+        parameter.requires_grad_(False)
     script, weights = io.BytesIO(), io.BytesIO()
     with _no_deprecation_warning():
         torch.jit.save(torch.jit.script(module.eval()), script)
@@ -52,8 +54,6 @@ def load(content: bytes) -> Any:
             module = torch.jit.load(io.BytesIO(content), map_location="cpu")
     except RuntimeError as error:
         raise DamagedVersionError(f"{MODEL_FILE} is not TorchScript that torch {torch.__version__} reads") from error
-    for parameter in module.parameters():
-        parameter.requires_grad_(False)
     return module
 
 

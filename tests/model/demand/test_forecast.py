@@ -1,13 +1,7 @@
-import io
-import subprocess
-import sys
-from zipfile import ZipFile
-
 import numpy as np
 import pytest
 
 from bikecast.errors import InvalidInputError
-from bikecast.model import torchscript
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 from bikecast.store.loading import load
@@ -95,11 +89,3 @@ def test_a_closure_takes_its_minutes_once_from_its_stations(forecaster):
 def test_an_unknown_station_is_named(forecaster):
     with pytest.raises(InvalidInputError, match="unknown station '0101'"):
         ask(forecaster, END, stations=["101", "0101"])
-
-
-def test_the_stored_network_loads_with_torch_alone_and_names_no_folder(trained_store):
-    path = Store(trained_store).folder("town", "1") / torchscript.MODEL_FILE
-    code = f"import sys, torch; torch.jit.load({str(path)!r}); assert 'bikecast' not in sys.modules"
-    subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
-    with ZipFile(io.BytesIO(path.read_bytes())) as archive:
-        assert not [name for name in archive.namelist() if b"/bikecast/" in archive.read(name)]

@@ -160,9 +160,10 @@ def test_a_station_known_only_by_its_counts_is_forecast_at_their_level(after, ro
 
 def test_training_takes_observed_hours_and_shares_but_keeps_imported_counts(told, data, rows):
     overlap = count_rows(data, TRAINED_UNTIL - 1, TRAINED_UNTIL)[0] | {"departures": 777, "renting_share": 0.5}
-    observations = told({"counts": [overlap, *rows, rows[-1] | {"station_id": "new"}]})
+    added = [row | {"station_id": "new"} for row in rows[-48 * 8 :: 8]]
+    observations = told({"counts": [overlap, *rows, *added]})
     merged = with_observations(until(data, TRAINED_UNTIL), observations, "unsaved")
     assert merged.history.station_ids == (*data.history.station_ids, "new")
     assert np.array_equal(merged.history.counts[:, :-1], until(data, NOW).history.counts)
     assert merged.history.between(TRAINED_UNTIL - 1, NOW).shares[0, 0, 0] == 0.5
-    assert np.isnan(merged.history.counts[:-1, -1]).all()
+    assert np.isnan(merged.history.counts[:-48, -1]).all()
