@@ -1,5 +1,6 @@
 """Every release must open what the first one stored. Add a sample for a new format; never change one."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.store.loading import load
 from bikecast.store.store import Store
+from bikecast.training.backtest import ObservedHistory
 from tests.conftest import END
 from tests.demand import ask, at
 
@@ -18,6 +20,24 @@ def test_a_demand_model_of_format_1_forecasts_as_it_did():
     forecast = ask(Forecaster(load(STORE.read("village"))), END + 8, hours=2, weather=weather)
     assert forecast.mean[0].ravel() == pytest.approx([4.504, 1.937, 2.737, 8.013, 3.026, 2.142], rel=0.01)
     assert (forecast.station_ids, forecast.observed_until) == (("101", "102", "103"), at(END))
+
+
+@pytest.mark.parametrize(
+    ("hours_later", "trips", "dispersion"),
+    [
+        (0, [55.46, 67.86, 73.4, 67.16, 36.15, 36.43], 0.0641),
+        (81, [57.5, 64.31, 71.47, 72.28, 41.65, 37.18], 0.0689),
+        (360, [51.08, 50.04, 58.19, 58.85, 31.12, 30.58], 0.0833),
+        (4800, [55.67, 49.02, 46.8, 53.63, 25.77, 22.98], 0.1717),
+    ],
+)
+def test_it_also_follows_observations_as_it_did(hours_later, trips, dispersion):
+    """The values are those of the release that wrote format 1, when the version's three weeks are observed again."""
+    model = load(STORE.read("village"))
+    observed = ObservedHistory(replace(model.metadata.recent, first_hour=END))
+    forecast = ask(Forecaster(model, observed), END + hours_later)
+    assert forecast.mean.sum(axis=0).ravel() == pytest.approx(trips, rel=0.003)
+    assert forecast.system_dispersion.mean() == pytest.approx(dispersion, rel=0.003)
 
 
 def test_a_table_model_of_format_1_predicts_as_it_did():
