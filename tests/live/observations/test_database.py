@@ -1,9 +1,14 @@
 import shutil
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
+from urllib.parse import parse_qsl, quote, urlsplit
 
+import psycopg
 import pytest
+from sqlalchemy import Column, MetaData, Table, Text
 
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError, UnavailableError
@@ -13,6 +18,7 @@ from bikecast.model.demand.settings import StateSettings
 from bikecast.settings import Settings
 from tests.live.observations.reports import SEVEN, TOWN, at, cells, count, everything, send
 from tests.postgres import PASSWORD
+from tests.servers import free_port
 
 
 def test_a_restart_finds_all_that_was_stored(connect, url):
@@ -152,9 +158,109 @@ def test_the_first_write_creates_the_file_whatever_the_store_is_called(connect, 
         "mysql://me:secret@localhost/x",
         "secret",
         "postgresql://me:a@secret@localhost/x",
+        "postgresql://me:secret/word@localhost/x",
+        "postgresql://me:secret%@localhost/x",
+        "postgresql://me:secret@localhost/x?no_such=1",
+        "sqlite:///x.sqlite?timout=5",
+        "sqlite:///x.sqlite?timeout=long",
     ],
 )
 def test_a_mistaken_url_is_refused_without_showing_it(url):
     with pytest.raises(InvalidInputError, match="BIKECAST_DATABASE_URL") as raised:
         Observations(url)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("loss", ["deleted", "emptied", "whole folder"])
+def test_a_file_that_vanishes_is_not_started_anew(connect, tmp_path, loss):
+    file = tmp_path / "store/observations.sqlite"
+    running = connect(url := f"sqlite:///{file}")
+    send(running, count(departures=1))
+    backup = shutil.copy(file, tmp_path / "backup")
+    {
+        "deleted": file.unlink,
+        "emptied": partial(file.write_bytes, b""),
+        "whole folder": partial(shutil.rmtree, file.parent),
+    }[loss]()
+    restarted = [] if loss == "whole folder" else [connect(url)]
+    for observations in (running, *restarted):
+        for action in (Observations.refresh, send, lambda worker: worker.lease("job", 1)):
+            with pytest.raises(UnavailableError, match=r"observations\.sqlite held observations, and is now missing"):
+                action(observations)
+    assert cells(running) == {(SEVEN, "128"): (1, None)}
+    assert not file.exists() or file.read_bytes() == b""
+    file.parent.mkdir(exist_ok=True)
+    shutil.copy(backup, file)
+    send(running, count(arrivals=2))
+    assert cells(running) == {(SEVEN, "128"): (1, 2)}
+
+
+def test_deleting_the_marker_too_starts_with_no_observations(connect, sqlite_url, tmp_path):
+    send(connect(sqlite_url), count(departures=1))
+    for name in ("observations.sqlite", "observations.sqlite.in-use"):
+        (tmp_path / name).unlink()
+    send(restarted := connect(sqlite_url), count(arrivals=2))
+    assert cells(restarted) == {(SEVEN, "128"): (None, 2)}
+
+
+def test_tables_that_vanish_from_postgresql_are_not_made_anew(connect, postgres):
+    running = connect(url := postgres.new_schema())
+    send(running, count(departures=1))
+    with psycopg.connect(url) as connection:
+        connection.execute("DROP TABLE bikecast_format, bikecast_hours")
+    with pytest.raises(UnavailableError, match="tables held observations, and are now gone"):
+        send(running, count(departures=2))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgres://bikecast@127.0.0.1:{closed},127.0.0.1:{port}/postgres?target_session_attrs=read-write&{schema}",
+        "postgresql:///postgres?user=bikecast&host={socket}&port={port}&{schema}",
+        "postgresql://bikecast@{quoted_socket}:{port}/postgres?{schema}",
+        "postgresql+psycopg://bikecast:a%40b@127.0.0.1:{port}/postgres?sslmode=disable&{schema}",
+    ],
+)
+def test_postgresql_is_reached_by_each_of_libpqs_forms(connect, postgres, form):
+    usual, socket = postgres.new_schema(), dict(parse_qsl(postgres.socket))
+    parts = {"port": socket["port"], "socket": socket["host"], "quoted_socket": quote(socket["host"], safe="")}
+    send(connect(form.format(closed=free_port(), schema=urlsplit(usual).query, **parts)), count(departures=1))
+    assert cells(connect(usual)) == {(SEVEN, "128"): (1, None)}
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["sqlite:///{}?timeout=5", "sqlite+pysqlite:///{}?check_same_thread=false", "sqlite:///file:{}?mode=rwc&uri=true"],
+)
+def test_sqlites_parameters_are_no_part_of_the_files_name(connect, sqlite_url, tmp_path, form):
+    send(connect(form.format(tmp_path / "observations.sqlite")), count(departures=1))
+    assert cells(connect(sqlite_url)) == {(SEVEN, "128"): (1, None)}
+
+
+def test_a_file_that_the_first_release_named_after_its_parameters_is_still_used(connect, sqlite_url, tmp_path):
+    send(connect(sqlite_url), count(departures=1))
+    (tmp_path / "observations.sqlite").rename(tmp_path / "old.sqlite?timeout=5")
+    assert cells(connect(f"sqlite:///{tmp_path}/old.sqlite?timeout=5")) == {(SEVEN, "128"): (1, None)}
+
+
+def test_sqlites_timeout_is_how_long_a_writer_waits(connect, sqlite_url, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "observations.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        started = time.monotonic()
+        with pytest.raises(UnavailableError, match="locked"):
+            send(connect(f"{sqlite_url}?timeout=0.01"), count(departures=1))
+    assert time.monotonic() - started < backends.TURN_SECONDS
+
+
+def test_another_modules_table_shares_the_transaction(connect, url):
+    notes = Table("bikecast_notes", MetaData(), Column("model", Text), Column("note", Text))
+    observations = connect(url)
+    with observations.reading(TOWN, notes) as scope:
+        assert scope is None
+    with observations.writing(TOWN, notes) as scope:
+        scope.replace(notes, "note", [{"note": "kept"}])
+    with suppress(ZeroDivisionError), observations.writing(TOWN, notes) as scope:
+        scope.replace(notes, "note", [{"note": "undone"}])
+        raise ZeroDivisionError
+    with observations.reading(TOWN, notes) as scope:
+        assert scope.connection.execute(notes.select()).all() == [("town", "kept")]
