@@ -6,10 +6,13 @@ from contextlib import closing, suppress
 
 import httpx
 import numpy as np
+import pytest
 
 from bikecast.data.simulation import simulate
 from bikecast.live.observations import Observations
+from bikecast.live.observations.request import ObservationsRequest
 from bikecast.store.loading import load
+from bikecast.store.store import Store
 from bikecast.training.demand.train import train
 from tests.faults.killing import adding_a_version, killed_at
 from tests.servers import eventually, serving
@@ -80,8 +83,41 @@ def test_a_server_killed_within_a_write_keeps_all_that_it_acknowledged(trained_s
         server.process.kill()
         poster.join()
     with closing(Observations(f"sqlite:///{file}")) as observations:
-        departures = observations.finished("city", 0, 10**7)[1].counts[:, 0, 0]
+        departures = observations.of(load(Store(trained_store).read("city"))).history(0, 10**7).counts[:, 0, 0]
     assert len(departures) == len(hours)
     assert np.unique(departures).tolist() in ([acknowledged[-1]], [acknowledged[-1] + 1])
     with closing(sqlite3.connect(file)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_killed_server_keeps_every_trip_that_it_acknowledged(trained_store, tmp_path, hours, request, database):
+    url = f"sqlite:///{tmp_path}/o.sqlite" if database == "sqlite" else request.getfixturevalue("postgres").new_schema()
+    size, acknowledged = 500, []
+
+    def batch(number):
+        trips = [{"trip_id": f"{number}-{each}", "start_time": hours[each % 20]} for each in range(size)]
+        return {"trips": trips, "trips_until": hours[-1]}
+
+    def post_without_pause(server):
+        with suppress(httpx.TransportError):
+            for number in itertools.count():
+                server.post("/v1/models/city/observations", json=batch(number)).raise_for_status()
+                acknowledged.append(number)
+
+    with serving(trained_store, {"BIKECAST_DATABASE_URL": url}) as server:
+        poster = threading.Thread(target=post_without_pause, args=(server,))
+        poster.start()
+        eventually(lambda: len(acknowledged) >= 3, 60)
+        server.process.kill()
+        poster.join()
+    model = load(Store(trained_store).read("city"))
+    with closing(Observations(url)) as observations:
+
+        def departures():
+            return np.nansum(observations.of(model).history(0, 10**7).counts[..., 0])
+
+        assert departures() / size in (len(acknowledged), len(acknowledged) + 1)
+        for number in range(len(acknowledged) + 1):  # the client sends all again, with the one that got no answer
+            observations.add(model, ObservationsRequest.model_validate(batch(number)))
+        assert departures() == size * (len(acknowledged) + 1)

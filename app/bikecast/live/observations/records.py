@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
 from sqlalchemy import Connection, Table, inspect, select
 
 from bikecast.data.system import Station
@@ -36,6 +37,19 @@ class Scope:
         self.delete(table, column, [row[column] for row in rows])
         if rows:
             self.connection.execute(table.insert(), [row | {"model": self.key} for row in rows])
+
+    def insert_many(self, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+        """Inserts very many rows of numbers and text, past SQLAlchemy's work on each."""
+        if not rows:
+            return
+        names = ", ".join(columns)
+        if self.connection.dialect.name == "sqlite":
+            values = ", ".join("?" * len(columns))
+            self.connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({values})", list(rows))
+        else:  # as one statement, because a server may be far away
+            source = f"SELECT {names} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+            document = orjson.dumps([dict(zip(columns, row, strict=True)) for row in rows]).decode()
+            self.connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) {source}", (document,))
 
     def delete(self, table: Table, column: str, values: Sequence[Any]) -> None:
         for some in in_parts(values):

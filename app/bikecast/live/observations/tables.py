@@ -68,7 +68,7 @@ TRIPS = Table(
     Column("destination", Text),  # null if no arrival counts
     Column("last_moment", BigInteger, nullable=False),
     Column("received", BigInteger, nullable=False),
-    Index("bikecast_trips_by_last_moment", "model", "last_moment"),
+    Index("bikecast_trips_by_last_moment", "model", "last_moment", "received"),
 )
 
 TRIP_PROGRESS = Table(

@@ -5,11 +5,11 @@ The ledger remembers what each recent trip added to the hours. When one is corre
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import BigInteger, BindParameter, ColumnElement, bindparam, func, select
 
 from bikecast.clock import HOUR_SECONDS, Clock
 from bikecast.data.local_times import DAY_SECONDS, running_hours
@@ -112,15 +112,9 @@ class TripLedger:
 
     def _store(self, trips: Mapping[int, Trip], replacing: Collection[int]) -> None:
         self._scope.delete(TRIPS, "trip", [key for key in trips if key in replacing])
-        common = {"model": self._scope.key, "received": int(time.time())}
-        for keys in in_parts(sorted(trips)):
-            rows = []
-            for key in keys:
-                trip = trips[key]
-                rows.append(
-                    {"trip": key, "last_moment": max(trip.started, trip.ended or 0), **trip._asdict(), **common}
-                )
-            self._execute(TRIPS.insert(), rows)
+        model, now = self._scope.key, int(time.time())
+        rows = [(model, key, *trip, max(trip.started, trip.ended or 0), now) for key, trip in sorted(trips.items())]
+        self._scope.insert_many(TRIPS, ("model", "trip", *Trip._fields, "last_moment", "received"), rows)
 
     def _set_progress(self, progress: Progress) -> None:
         if progress != self.progress:
