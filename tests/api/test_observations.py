@@ -1,10 +1,20 @@
+import re
+import subprocess
+import time
+from contextlib import closing
+from datetime import datetime, timedelta
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from bikecast.data.identity import Identity
 from bikecast.data.simulation import simulate
+from bikecast.live.observations import Observations
 from bikecast.store.store import Store
 from bikecast.training.demand.train import train
-from tests.servers import eventually, metric, problem, serving
+from tests.gbfs_feed import GbfsFeed
+from tests.servers import COMMAND, eventually, metric, problem, serving
 
 FRESH_CONNECTION = {"Connection": "close"}
 MODEL = "/v1/models/past"
@@ -17,10 +27,14 @@ def past(town):
 
 
 @pytest.fixture(scope="module")
-def workers(tmp_path_factory, past):
-    store = Store(tmp_path_factory.mktemp("store"))
+def store(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="module")
+def workers(store, past):
     train(past, "past", store, effort=0.03)
-    with serving(store.path, options=["--workers", "2"]) as server:
+    with serving(store.path, {"BIKECAST_DATABASE_URL": ""}, options=["--workers", "2"]) as server:
         eventually(lambda: server.log().count("Application startup complete") == 2, 120)
         server.headers.update(FRESH_CONNECTION)
         yield server
@@ -72,3 +86,85 @@ def test_a_long_request_is_stored_whole_or_names_its_bad_row(workers, past):
     assert stored() == [None] * 300
     assert workers.post(f"{MODEL}/observations", json={"counts": rows}).json()["counts"] == 900
     assert stored() == [3] * 300
+
+
+@pytest.fixture
+def emptied(workers):
+    """The server, with no observations."""
+    workers.delete(f"{MODEL}/observations", params={"from": "2000-01-02T00:00"}).raise_for_status()
+    return workers
+
+
+def departures(server, past, hours, **params):
+    until = past.system.clock.iso(past.history.end_hour + hours)
+    return server.get(f"{MODEL}/counts", params={"hours": hours, "until": until, **params}).json()["departures"]
+
+
+def test_the_route_deletes_hours_or_a_station_whichever_worker_answers(emptied, past):
+    clock, end, station = past.system.clock, past.history.end_hour, past.history.station_ids[0]
+    body = {"counts": counts(past, range(4), 2), "complete_hours": [clock.iso(end + hour) for hour in range(4)]}
+    emptied.post(f"{MODEL}/observations", json=body).raise_for_status()
+    assert "at least one of" in problem(emptied.delete(f"{MODEL}/observations"), 422)["detail"]
+    reply = emptied.delete(f"{MODEL}/observations", params={"from": clock.iso(end + 1), "until": clock.iso(end + 3)})
+    assert (reply.json()["hours"], departures(emptied, past, 4)) == (2, [6, None, None, 6])
+    emptied.delete(f"{MODEL}/observations", params={"station": station}).raise_for_status()
+    assert departures(emptied, past, 4) == [4, None, None, 4]
+    assert departures(emptied, past, 4, station=station) == [None] * 4
+
+
+def test_a_running_server_follows_the_delete_command(emptied, past, store):
+    emptied.post(f"{MODEL}/observations", json={"counts": counts(past, range(3), 2)}).raise_for_status()
+    start = past.system.clock.iso(past.history.end_hour + 1)
+    command = [*COMMAND, "observations", "delete", "past", "--from", start, "--store", store.path]
+    assert subprocess.check_output(command, text=True) == "Deleted the observations of past in 2 hours\n"
+    eventually(lambda: departures(emptied, past, 3) == [6, None, None])
+
+
+def test_the_receipt_names_hours_that_cannot_be_true(emptied, past):
+    history, clock = past.history, past.system.clock
+    noon = next(hour for hour in range(12, 36) if clock.time(history.end_hour + hour).hour == 12)
+    absurd = emptied.post(f"{MODEL}/observations", json={"counts": counts(past, [noon], 5000)}).json()
+    assert absurd["doubted_hours"] == [{"time": clock.iso(history.end_hour + noon), "reason": "too_many"}]
+    corrected = emptied.post(f"{MODEL}/observations", json={"counts": counts(past, [noon], 2)}).json()
+    assert corrected["doubted_hours"] == []
+
+
+def test_weather_in_a_wrong_unit_is_refused_with_its_counts(emptied, past):
+    weather = [{"time": past.system.clock.iso(past.history.end_hour), "humidity_pct": 0.62}]
+    reply = emptied.post(f"{MODEL}/observations", json={"counts": counts(past, [0], 2), "weather": weather})
+    assert "send it in percent" in problem(reply, 422)["detail"]
+    assert departures(emptied, past, 1) == [None]
+
+
+def test_a_posted_station_status_is_a_sample_of_its_own_hour(emptied, past, store):
+    empty, *others = past.history.station_ids
+    feed = GbfsFeed({empty: (0, 9), **dict.fromkeys(others, (4, 5))})
+    feed.age, hour = 7200, past.system.clock.hour_at(time.time() - 7200)
+    body = {"station_status": feed.station_status(), "station_information": feed.station_information()}
+    for row, station in zip(body["station_information"]["data"]["stations"], past.stations, strict=True):
+        row.update(lat=station.latitude, lon=station.longitude)
+    emptied.post(f"{MODEL}/observations", json=body).raise_for_status()
+    with closing(Observations(f"sqlite:///{store.path}/observations.sqlite")) as observations:
+        _, stored = observations.finished("past", hour, hour + 2, Identity.of(past))
+    assert stored.shares.tolist() == [[[0, 1], [1, 1], [1, 1]]]
+
+
+def test_the_client_in_the_docs_declares_no_hour_complete_that_its_source_lacks(emptied, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/client.md").read_text()
+    page = page.replace(":8000", f":{emptied.port}").replace('"demo"', '"past"')
+    client, post_trips, ask_for_advice, post_counts = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    def last_hours():
+        until = (names["last_hour"] + timedelta(hours=1)).isoformat()
+        return emptied.get(f"{MODEL}/counts", params={"hours": 2, "until": until}).json()["departures"]
+
+    exec(client + post_trips, names := {})
+    with closing(names["bikecast"].http):
+        assert last_hours() == [None, 1]
+        lagging = names["last_hour"] - timedelta(minutes=30)
+        assert names["bikecast"].post_counts(names["last_hour"] - timedelta(hours=1), {}, lagging) is None
+        exec(post_counts + ask_for_advice, names)
+        assert last_hours() == [None, 4]
+    assert datetime.fromisoformat(names["advice"]["observed_until"]) == names["last_hour"] + timedelta(hours=1)
+    assert re.search(r"\d+ bikes from 102 to 10[13] by 20", capsys.readouterr().out)

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from weakref import WeakKeyDictionary
@@ -42,18 +42,13 @@ class Observations:
         self._views = WeakKeyDictionary[DemandModel, View]()
         self._refreshing = threading.Lock()
         self._showing = threading.Lock()  # never held while the database is waited for
-        self._by_name: dict[str, _Named] = {}
 
-    def of(self, model: DemandModel | str) -> View:
+    def of(self, model: DemandModel) -> View:
         """Returns a version's view, which `refresh` keeps current. Without the database it has what was last read."""
-        if isinstance(model, str):
-            model = self._named(model)
         with self._showing:
             if model in self._views:
                 return self._views[model]
-            view = self._views[model] = View(SystemMatcher(model.name, _identity(model)), self._read_hours)
-            if isinstance(model, _Named):
-                view.matcher.find = lambda all_: all_[0] if all_ else Snapshot(view.matcher.name)  # type: ignore
+            view = self._views[model] = View(SystemMatcher(model.name, model.identity), self._read_hours)
             view.show(self._snapshots.setdefault(model.name, []))
         self._try_to_refresh()
         return view
@@ -122,12 +117,6 @@ class Observations:
         with self._revising(model) as revision:
             _store_sample(revision, self._ids(model, revision), model.system.clock, sample)
 
-    def set_shares(self, model: DemandModel, hour: int, shares: Mapping[str, tuple[float, float]]) -> None:
-        with self._revising(model) as revision:
-            for _, stored in revision.edit([hour], ids := self._ids(model, revision)):
-                rows = stored.rows_of(ids.own_ids(shares))
-                stored.cells["sampled_shares"][rows] = np.array([*shares.values()]).reshape(-1, 2)
-
     def add_provided_weather(self, model: DemandModel, rows: Sequence[WeatherRow]) -> None:
         """Stores a provider's past weather. Posted weather wins over it field by field, whichever came first."""
         weather = weather_by_hour(model.system.clock, rows)
@@ -144,11 +133,9 @@ class Observations:
             with self._revising(model):
                 pass  # every write labels its key
 
-    def finished(
-        self, name: str, first: int, end: int, identity: Identity | None = None
-    ) -> tuple[tuple[Station, ...], History]:
+    def finished(self, name: str, first: int, end: int, identity: Identity) -> tuple[tuple[Station, ...], History]:
         """Returns what training may learn from: the other stations, and these hours without their partial counts."""
-        matcher = SystemMatcher(name, identity) if identity else self.of(name).matcher
+        matcher = SystemMatcher(name, identity)
         with self._database.reading() as records:
             snapshot = self._find(records, matcher) if records else Snapshot(name)
             ids = StationIds(matcher.identity.stations, snapshot.directory.announced)
@@ -205,9 +192,6 @@ class Observations:
         """Returns the id of every station that forecasts covered before the revision."""
         return {*self._ids(model, revision).known, *(station.station_id for station in self.of(model).stations())}
 
-    def _named(self, name: str) -> DemandModel:
-        return self._by_name.setdefault(name, _Named(name))  # type: ignore
-
     def _try_to_refresh(self) -> None:
         with suppress(UnavailableError):
             self.refresh()
@@ -215,19 +199,6 @@ class Observations:
     def _read_hours(self, snapshot: Snapshot, numbers: Sequence[int]) -> Iterator[tuple[int, StoredHour]]:
         with self._database.reading() as records:
             yield from records.hours(snapshot, numbers) if records else ()
-
-
-class _Named:
-    """For callers that still pass a name in place of a model."""
-
-    def __init__(self, name: str) -> None:
-        from bikecast.data.system import System
-
-        self.name, self.identity = name, Identity(System(timezone="UTC"), [Station(station_id=WHOLE_SYSTEM)])
-
-
-def _identity(model: DemandModel) -> Identity:
-    return model.identity
 
 
 def _check_has_stations(model: DemandModel, request: ObservationsRequest, sent_ids: list[str]) -> None:

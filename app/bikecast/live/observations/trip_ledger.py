@@ -5,11 +5,11 @@ The ledger remembers what each recent trip added to the hours. When one is corre
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from sqlalchemy import BigInteger, BindParameter, ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from bikecast.clock import HOUR_SECONDS, Clock
 from bikecast.data.local_times import DAY_SECONDS, running_hours
