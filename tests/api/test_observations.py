@@ -49,12 +49,18 @@ def counts(past, hours, trips):
     ]
 
 
+def day_as_a_week_before(past, factor):
+    week_before = (past.history.counts[-168:][:24] * factor).reshape(-1, 2).tolist()
+    rows = zip(counts(past, range(24), 0), week_before, strict=True)
+    return [row | {"departures": departures, "arrivals": arrivals} for row, (departures, arrivals) in rows]
+
+
 def test_drift_shows_in_the_metrics_and_raises_the_next_forecast(workers, past):
     clock, end = past.system.clock, past.history.end_hour
     before = [workers.post(f"{MODEL}/forecast", json={"start": clock.iso(end + hour)}).json() for hour in (0, 24)]
     assert metric(workers, "bikecast_forecast_error_ratio") is None
 
-    receipt = workers.post(f"{MODEL}/observations", json={"counts": counts(past, range(24), 40)}).json()
+    receipt = workers.post(f"{MODEL}/observations", json={"counts": day_as_a_week_before(past, 2)}).json()
     assert (receipt["model"], receipt["version"], receipt["counts"]) == ("past", "1", 72)
 
     after = workers.post(f"{MODEL}/forecast", json={"start": clock.iso(end + 24)}).json()
@@ -62,7 +68,8 @@ def test_drift_shows_in_the_metrics_and_raises_the_next_forecast(workers, past):
     means = np.array(
         [[station[flow]["mean"] for flow in ("departures", "arrivals")] for station in before[0]["stations"]]
     )
-    expected = np.abs(means - 40).mean() / 40, means.mean() / 40 - 1
+    posted = 2 * past.history.counts[-168:][:24].transpose(1, 2, 0)
+    expected = np.abs(means - posted).sum() / posted.sum(), means.sum() / posted.sum() - 1
     figures = [metric(workers, f"bikecast_forecast_{name}_ratio", model="past") for name in ("error", "bias")]
     assert figures == pytest.approx(expected, rel=1e-3)
     assert metric(workers, "bikecast_observation_age_seconds") == pytest.approx(29 * 86400, abs=2 * 3600)
@@ -121,11 +128,10 @@ def test_a_running_server_follows_the_delete_command(emptied, past, store):
 
 
 def test_the_receipt_names_hours_that_cannot_be_true(emptied, past):
-    history, clock = past.history, past.system.clock
-    noon = next(hour for hour in range(12, 36) if clock.time(history.end_hour + hour).hour == 12)
-    absurd = emptied.post(f"{MODEL}/observations", json={"counts": counts(past, [noon], 5000)}).json()
-    assert absurd["doubted_hours"] == [{"time": clock.iso(history.end_hour + noon), "reason": "too_many"}]
-    corrected = emptied.post(f"{MODEL}/observations", json={"counts": counts(past, [noon], 2)}).json()
+    day = [past.system.clock.iso(past.history.end_hour + hour) for hour in range(24)]
+    lagging = emptied.post(f"{MODEL}/observations", json={"complete_hours": day}).json()
+    assert lagging["doubted_hours"] == [{"time": hour, "reason": "too_few"} for hour in day]
+    corrected = emptied.post(f"{MODEL}/observations", json={"counts": day_as_a_week_before(past, 1)}).json()
     assert corrected["doubted_hours"] == []
 
 

@@ -100,7 +100,8 @@ class TripLedger:
         progress, start = self.progress, self._clock.start(first)
         if start < progress.counted_until <= self._clock.start(end):
             # The latest hours are gone. They are complete again only from the next trip that is sent.
-            stated_until = progress.stated_until and min(progress.stated_until, start)
+            has_earlier_trips = progress.first_hour is not None and progress.first_hour < first
+            stated_until = min(progress.stated_until or start, start) if has_earlier_trips else None
             return Progress(stated_until, counted_until=start, earliest_start=start)
         if progress.first_hour is not None and first <= progress.first_hour < end:
             return replace(progress, first_hour=end)
