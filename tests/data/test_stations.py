@@ -152,3 +152,10 @@ def test_a_name_with_no_id_is_a_station_only_if_it_behaves_like_one(importer):
     assert list(done.stations.index) == ["1", "100", "2", "Pop-up Corral"]
     assert done.said("not counted as departures: a name that is no station") == 1 + 160 + 64 + 160
     assert done.totals("arrivals") == {"100": 480 + 385}
+
+
+def test_addresses_are_no_stations_in_a_layout_without_ids(importer):
+    rows = rides("2021-02-01", 10, ("", "Alder"), ("", "Birch"))
+    rows = [(*row[1:3], row[4], f"{n} Elm Street" if n % 4 == 1 else row[6]) for n, row in enumerate(rows)]
+    done = importer(table(rows, ["started_at", "ended_at", "start_station_name", "end_station_name"]))
+    assert (done.totals(), done.totals("arrivals")) == ({"Alder": 160}, {"Birch": 120})

@@ -61,5 +61,5 @@ def outside_the_system(departures: Integers, arrivals: Integers) -> Flags:
     """Returns, from each station's totals, those that only get a stray arrival from this system's riders."""
     used = departures[departures > 0].tolist()
     usual = median(used or [0])
-    is_whole_system = len(used) >= 10 and usual >= 100  # in a short sample, many stations only see arrivals
+    is_whole_system = len(used) >= 10 and usual >= 40  # in a short sample, many stations only see arrivals
     return np.asarray((departures == 0) & (arrivals < usual / 20) & is_whole_system)

@@ -133,10 +133,11 @@ class Files(ExitStack):
         head, encoding = read_head(name, opener, self.encoding)
         if not is_json(head):
             return replace(
-                delimited_table(name, opener, self.encoding), incidental=found and name.lower().endswith(".txt")
+                delimited_table(name, opener, self.encoding),
+                incidental=found and name.lower().endswith((".txt", ".json")),
             )
         with opener() as stream, io.TextIOWrapper(stream, encoding, "replace") as lines:
-            saved = self._saved_as_csv(json_rows(name, lines))
+            saved = self._saved_as_csv(json_rows(name, head, lines))
         return replace(delimited_table(name, saved, "utf-8"), incidental=found, encoding=encoding)
 
     def _saved_as_csv(self, rows: Iterable[Iterable[object]]) -> Opener:

@@ -19,15 +19,13 @@ def is_json(head: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]', head))
 
 
-def json_rows(name: str, lines: IO[str]) -> Iterator[Sequence[object]]:
+def json_rows(name: str, head: str, lines: IO[str]) -> Iterator[Sequence[object]]:
     """Yields a header and a row for each record: of JSON Lines, of a document's list, of GBFS or of Open-Meteo."""
-    first = lines.readline(MAX_DOCUMENT_BYTES).lstrip("\ufeff")
-    second = next(filter(str.strip, lines), "")
-    if second and re.fullmatch(r"\s*\{.*\}\s*", first):
-        numbered = enumerate(chain([first, second], lines), 1)
+    if re.match(r"\s*\{.*\}[ \t\r]*\n\s*\{", head):
+        numbered = enumerate(lines, 1)
         yield from _record_rows(_parse(f"{name}, line {number},", line) for number, line in numbered if line.strip())
         return
-    content = first + second + lines.read(MAX_DOCUMENT_BYTES)
+    content = lines.read(MAX_DOCUMENT_BYTES)
     if len(content) >= MAX_DOCUMENT_BYTES:
         raise TooLargeError(f"{name} is larger than the limit of 1 GB for JSON; split it, or use JSON Lines")
     document = _parse(name, content)
@@ -38,14 +36,14 @@ def json_rows(name: str, lines: IO[str]) -> Iterator[Sequence[object]]:
     elif isinstance(document, dict) and isinstance(document.get("data"), dict) and "stations" in document["data"]:
         stations = [station for station in gbfs.read_stations(document) if station.name or station.latitude]
         yield from _record_rows(one.model_dump() | {"aliases": "|".join(one.aliases)} for one in stations)
-    else:
+    elif not (isinstance(document, dict) and document.keys() >= {"data", "ttl"}):  # GBFS's other documents
         records: list[Any] = max(_lists_of_records(document), key=len, default=[document])
         yield from _record_rows(records)
 
 
 def _parse(name: str, content: str) -> Any:
     try:
-        return json.loads(content)
+        return json.loads(content.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
 

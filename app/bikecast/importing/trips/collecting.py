@@ -94,14 +94,11 @@ class TripCollector:
             for trips in self._spill.days():
                 repeated = repeats.among(trips, place_of[trips["origin"]], place_of[trips["destination"]])
                 self.dropped["repeated"] += int(repeated.sum())
-                yield trips[~repeated] if repeated.any() else trips
+                distinct = trips[~repeated] if repeated.any() else trips
+                tally.add(distinct, self._clock)
+                yield distinct
 
-        def tallied(days: Iterator[Trips]) -> Iterator[Trips]:
-            for trips in days:
-                tally.add(trips, self._clock)
-                yield trips
-
-        write_trips(tallied(ahead(distinct_days())), path)
+        write_trips(ahead(distinct_days()), path)
         return tally
 
     def _read_export(self, parser: Parser) -> tuple[int, int, str]:

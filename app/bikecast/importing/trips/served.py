@@ -36,6 +36,8 @@ _MAYBE_SERVICE = re.compile(rf"\b({_SERVICE_WORDS})\b{_STREET}")
 _SURELY_SERVICE = re.compile(rf"^((bike|station) )?({_SERVICE_WORDS})( station)?[ \d]*$|\btest (station|dock|kiosk)\b")
 _FEWEST_TRIPS_WITHOUT_AN_ID = 10
 _FEWEST_IN_A_SERIES = 3
+_MOST_TRIPS_OF_AN_ADDRESS = 2
+_FEWEST_ADDRESSES = 20
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ def _are_loose(
     usual = median([count for place, count in zip(places, trips.tolist(), strict=True) if place.has_id] or [0])
     stems = [re.sub(r"\d+", "#", plain_name(place.station)) for place in places]
     series = Counter(stem for stem, place in zip(stems, places, strict=True) if not place.has_id)
+    # Where a layout has no ids at all, addresses show as many rare names beside busy ones that have most of the trips.
+    rare, busy = trips[trips <= _MOST_TRIPS_OF_AN_ADDRESS], trips[trips >= _FEWEST_TRIPS_WITHOUT_AN_ID]
+    others = len(trips) - len(rare)
+    has_addresses = len(rare) > max(2 * others, _FEWEST_ADDRESSES) and bool(busy.sum() > trips.sum() / 2)
 
     def is_loose(place: Place, count: int, stem: str) -> bool:
         name = plain_name(place.station)
@@ -104,7 +110,7 @@ def _are_loose(
         if "#" in stem and meaning(name).has("bike") and meaning(name).only("bike", "id", "number"):
             return True
         if not all(exports[export].has_station_ids for export in place.exports):
-            return False
+            return has_addresses and count <= _MOST_TRIPS_OF_AN_ADDRESS
         fewest = min(_FEWEST_TRIPS_WITHOUT_AN_ID, usual / 2)
         if series[stem] >= _FEWEST_IN_A_SERIES:
             fewest = max(fewest, usual / 4)
