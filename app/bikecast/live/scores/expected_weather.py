@@ -80,10 +80,15 @@ def is_what_if(request: WindowRequest) -> bool:
         values = {row.get(field) for row in rows}
         return values.pop() if len(values) == 1 else None
 
-    if request.closures or all(row | {"time": None} == rows[0] | {"time": None} for row in rows):
+    if request.closures:
         return True
-    has_steady_rain = steady_value("precipitation_mm") or steady_value("condition") in ("light_rain", "heavy_rain")
-    return len(rows) >= _STEADY_HOURS and bool(has_steady_rain or steady_value("temperature_c") is not None)
+    if len(rows) >= _STEADY_HOURS and (
+        steady_value("temperature_c") is not None
+        or steady_value("precipitation_mm")
+        or steady_value("condition") in ("light_rain", "heavy_rain")
+    ):
+        return True
+    return all(row | {"time": None} == rows[0] | {"time": None} for row in rows)
 
 
 def _is_at_the_end_of_the_counts(forecaster: Forecaster, start: int) -> bool:
