@@ -64,6 +64,7 @@ def test_a_backtest_gives_its_tables_as_frames(imported):
         (lambda data: bikecast.train(data, "village", seed=-1), "seed"),
         (lambda data: bikecast.import_data([7], data, timezone=ZONE), "files"),
         (lambda data: bikecast.import_data([], data, zone=ZONE), "zone"),
+        (lambda data: bikecast.import_data([], data, date_order="ymd"), "date_order"),
     ],
 )
 def test_a_bad_argument_is_named(imported, call, field):

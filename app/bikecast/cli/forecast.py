@@ -47,6 +47,8 @@ def forecast(
         typer.echo(f"{typical} of {hours} hours have no weather, so they are forecast for typical weather", err=True)
     if doubted := result.doubted_hours:
         typer.echo(f"The counts of {len(doubted)} hours are doubted, up to {doubted[-1]['time']}", err=True)
+    if result.doubted_inputs:
+        typer.echo(f"Is the weather in the right unit? Doubted: {', '.join(result.doubted_inputs)}", err=True)
     content = result.to_bytes(suffix)
     if out is None:
         sys.stdout.buffer.write(content)

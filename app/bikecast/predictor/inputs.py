@@ -1,8 +1,7 @@
 """From what a Python caller has, such as data frames and numpy values, to the requests that the routes take."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from numbers import Real
 from os import PathLike
@@ -11,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
 from bikecast.clock import Clock
 from bikecast.data.weather import WeatherRow
@@ -20,12 +19,12 @@ from bikecast.errors import InvalidInputError
 from bikecast.importing import read_weather
 from bikecast.model.demand import request as requests
 from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE
+from bikecast.predictor.checks import as_invalid_input, naming_the_field
 
 Request = TypeVar("Request", bound=BaseModel)
 Time = str | date | np.datetime64
 
 _ID_FIELDS = {"id", "station_id", "next_station_id", "stations", "from", "to"}
-_FAULTS_SHOWN = 5
 _WEATHER = TypeAdapter(list[WeatherRow])
 
 
@@ -33,14 +32,14 @@ class Closure(requests.Closure):
     """A shutdown that is known ahead: `Closure(from_="2026-06-02T06:00", until="2026-06-02T10:30", stations=[128])`."""
 
     def __init__(self, **fields: Any) -> None:
-        with _as_invalid_input():
+        with as_invalid_input():
             super().__init__(**_plain_fields(fields))
 
 
 def build_request(shape: type[Request], fields: Mapping[str, Any], clock: Clock | None = None) -> Request:
     """Returns the request that `fields` describe. With a clock, `weather` may be a long table or a file."""
     if clock is None or fields.get("weather") is None:
-        with _as_invalid_input():
+        with as_invalid_input():
             return shape.model_validate(_plain_fields(fields))
     request: Any = build_request(shape, {**fields, "weather": None})
     first = clock.current_hour() if request.start is None else clock.hour_at(clock.seconds(request.start, "start"))
@@ -81,32 +80,6 @@ def weather_from_file(
     return tuple(weather.rows(clock, first - HOURS_BEFORE, _weather_end(first, hours)))
 
 
-@contextmanager
-def naming_the_field() -> Iterator[None]:
-    """Puts the field at fault into an error's message, since a traceback shows nothing else."""
-    try:
-        yield
-    except InvalidInputError as error:
-        if error.field and not str(error).startswith(error.field):
-            error.args = (f"{error.field}: {error}",)
-        raise
-
-
-@contextmanager
-def _as_invalid_input(*within: str) -> Iterator[None]:
-    """Turns pydantic's error into bikecast's. `within` is the field whose value is being checked."""
-    try:
-        yield
-    except ValidationError as error:
-        fields, sentences = [], []
-        for fault in error.errors()[:_FAULTS_SHOWN]:
-            field = ".".join(map(str, (*within, *fault["loc"])))
-            cause = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
-            fields.append(field)
-            sentences.append(": ".join(filter(None, (field, cause.removeprefix("Value error, ")))))
-        raise InvalidInputError("; ".join(sentences), fields[0] or None) from None
-
-
 def _weather_end(first: int, hours: int) -> int:
     """Returns the first hour whose weather cannot matter. A plan looks further, and starts at any minute."""
     return first + max(hours, FORECAST_HOURS) + 1 + HOURS_AFTER
@@ -114,7 +87,7 @@ def _weather_end(first: int, hours: int) -> int:
 
 def _weather_from_rows(weather: Any, clock: Clock, end: int) -> tuple[WeatherRow, ...]:
     """Returns the latest rows before the hour `end`, as many as a request may hold."""
-    with _as_invalid_input("weather"):
+    with as_invalid_input("weather"):
         rows = _WEATHER.validate_python(_plain(weather, "weather"))
     by_hour, seen = {}, set()
     for number, row in enumerate(rows):

@@ -6,11 +6,13 @@ from typing import Self
 
 from bikecast.dispatch.plans.travel import TravelTimes
 from bikecast.live.observations import Observations
+from bikecast.live.scores.archive import KEPT_DAYS
 from bikecast.live.scores.scorecard import read_scores
 from bikecast.live.travel_times import StoredTravelTimes
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.table.model import TableModel
-from bikecast.predictor.inputs import Time, naming_the_field, parse_hour
+from bikecast.predictor.checks import naming_the_field, whole_number
+from bikecast.predictor.inputs import Time, parse_hour
 from bikecast.predictor.predictor import Dispatch, Predictor
 from bikecast.predictor.results import ScoresResult
 from bikecast.settings import Settings
@@ -29,9 +31,10 @@ class StoredPredictor(Predictor):
         super().__init__(model, observations.of(model) if isinstance(model, DemandModel) else None)
 
     def scores(self, days: int = 7, last_day: Time | None = None) -> ScoresResult:
-        """Scores the forecasts that a server kept, over the `days` up to `last_day` (default: yesterday)."""
+        """Scores the forecasts that a server kept, over the `days` up to `last_day` (default: the latest counted)."""
         forecaster = self.forecaster
         clock = forecaster.model.system.clock
+        days = whole_number(days, "days", 1, KEPT_DAYS)
         day = None if last_day is None else clock.time(parse_hour(last_day, clock, "last_day")).date()
         self._catch_up()
         with naming_the_field():

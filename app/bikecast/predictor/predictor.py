@@ -22,6 +22,7 @@ from bikecast.model.inspection import factors, table
 from bikecast.model.inspection.requests import OneSeriesRequest
 from bikecast.model.table.model import TableModel
 from bikecast.model.table.request import PredictRequest
+from bikecast.predictor.checks import naming_the_field
 from bikecast.predictor.results import (
     AdviceResult,
     DemandExplanationResult,
@@ -179,7 +180,7 @@ class Predictor:
         from bikecast.predictor import inputs  # it imports pandas, which a server does without
 
         clock = self.model.system.clock if isinstance(self.model, DemandModel) else None
-        with inputs.naming_the_field():
+        with naming_the_field():
             yield inputs.build_request(shape, fields, clock)
 
     def _asking_about(self, rows: object, **fields: Any) -> Any:

@@ -90,6 +90,11 @@ class ForecastResult(Result):
         return self._forecast.doubted_hours
 
     @property
+    def doubted_inputs(self) -> Sequence[str]:
+        """The weather fields whose values look as if they were in a wrong unit."""
+        return self._forecast.doubted_inputs
+
+    @property
     def weather(self) -> Sequence[str]:
         """For each hour, where its weather came from: given, provider or typical."""
         return self._forecast.weather

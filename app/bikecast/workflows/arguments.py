@@ -1,18 +1,11 @@
-"""Checks of the plain arguments of workflows. The command line has its own; a Python caller gets these."""
+"""Arguments that several workflows take."""
 
-from numbers import Integral, Real
+from numbers import Real
 
 from bikecast.errors import InvalidInputError
 
 MAX_SEED = 2**32 - 1
 _MAX_EFFORT = 100
-
-
-def whole_number(value: object, field: str, lowest: int, highest: int) -> int:
-    """Returns a Python or numpy integer within its bounds as an int."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
-        raise InvalidInputError(f"{field}: expected a whole number from {lowest} to {highest:,}, not {value!r}", field)
-    return int(value)
 
 
 def check_effort(effort: object) -> float:

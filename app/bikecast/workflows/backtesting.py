@@ -7,10 +7,11 @@ import pandas as pd
 from bikecast.data.history import DataSet
 from bikecast.dispatch.plans.request import MAX_VANS
 from bikecast.model.demand.request import MAX_HOURS
+from bikecast.predictor.checks import whole_number
 from bikecast.predictor.results import DocumentResult, choose_table
 from bikecast.training.demand.descent import Progress
 from bikecast.training.evaluation import evaluate
-from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
+from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
 from bikecast.workflows.sources import Location, data_set
 
 _MAX_DAYS = 36_500

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from bikecast.errors import InvalidInputError
 from bikecast.importing import Options, import_files
+from bikecast.predictor.checks import as_invalid_input
 from bikecast.workflows.arguments import ignore_progress
 from bikecast.workflows.sources import Location, Source, as_files
 
@@ -51,6 +54,8 @@ def import_data(
         as_files([] if weather is None else weather, "weather") as weather_paths,
         as_files([] if stations is None else stations, "stations") as station_paths,
     ):
-        chosen = Options(timezone=timezone and str(timezone), weather=weather_paths, stations=station_paths, **options)
+        options |= {"timezone": timezone and str(timezone), "weather": weather_paths, "stations": station_paths}
+        with as_invalid_input():
+            chosen = TypeAdapter(Options).validate_python(options)
         report = import_files(paths, Path(out), chosen, progress)
     return ImportResult(Path(out), str(report))

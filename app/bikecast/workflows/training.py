@@ -7,6 +7,7 @@ from pathlib import Path
 from bikecast.data.history import DataSet
 from bikecast.errors import InvalidInputError
 from bikecast.live.observations import Observations
+from bikecast.predictor.checks import whole_number
 from bikecast.predictor.inputs import Time, parse_hour
 from bikecast.settings import Settings
 from bikecast.store.store import Store
@@ -16,7 +17,7 @@ from bikecast.training.demand import train as demand
 from bikecast.training.demand.descent import Progress
 from bikecast.training.promotion import served_model
 from bikecast.training.recipes.train import train_recipe
-from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress, whole_number
+from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
 from bikecast.workflows.promoting import claim_observations
 from bikecast.workflows.sources import Location, Source, as_files, data_set
 
