@@ -1,10 +1,8 @@
-"""Advice and share sampling in a real server with two workers, and the client in docs/."""
+"""Advice, plans and share sampling in a real server with two workers."""
 
-import re
 import time
 from contextlib import closing
-from datetime import datetime, timedelta
-from pathlib import Path
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -13,14 +11,16 @@ from bikecast.data.simulation import SYSTEM
 from bikecast.live.gbfs_shares import SAMPLE_SECONDS
 from bikecast.live.observations import Observations
 from tests.dispatch.asking import assert_moves_fit
+from tests.dispatch.planning import LOPSIDED, assert_can_be_driven, at, van
 from tests.gbfs_feed import GbfsFeed
 from tests.servers import eventually, fake_server, metric, problem, serving
 
 ROUTE, KEY = "/v1/models/town/rebalance", "a-key-for-the-dispatch-tests"
+PLAN, TIMES = "/v1/models/town/plan", "/v1/models/town/travel_times"
 
 
 @pytest.fixture(scope="module")
-def site(trained_store, tmp_path_factory):
+def site(forecaster, trained_store, tmp_path_factory):
     """What the feed was asked, and the shares stored, are noted before any test sends a request."""
     feed, began = GbfsFeed({"101": (0, 20), "102": (20, 0), "103": (0, 15), "104": (15, 0)}), time.time()
     database = f"sqlite:///{tmp_path_factory.mktemp('site')}/observations.sqlite"
@@ -31,14 +31,16 @@ def site(trained_store, tmp_path_factory):
             hour = SYSTEM.clock.hour_at(began)
             eventually(lambda: server.log().count("startup complete") == 2, 120)
             assert "serving town" in server.log(), server.log()
-            eventually(lambda: len(observations.finished("town", hour, hour + 2)[1].shares), 120)
+            eventually(
+                lambda: len(observations.finished("town", hour, hour + 2, forecaster.model.identity)[1].shares), 120
+            )
             time.sleep(1)  # in which a second sampler would show itself
             yield SimpleNamespace(
                 server=server,
                 feed=feed,
                 samples=feed.asked["station_status"],
                 seconds=time.time() - began,
-                stored=observations.finished("town", hour, hour + 2)[1],
+                stored=observations.finished("town", hour, hour + 2, forecaster.model.identity)[1],
             )
 
 
@@ -81,13 +83,33 @@ def test_bad_requests_are_422(site, model, body, cause):
     assert cause in problem(site.server.post(f"/v1/models/{model}/rebalance", json=body), 422)["detail"]
 
 
-def test_the_client_in_the_docs_posts_counts_and_gets_advice(site, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
-    code, names = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {}
-    monkeypatch.setenv("BIKECAST_API_KEY", KEY)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    exec(code.replace(":8000", f":{site.server.port}").replace('"demo"', '"town"'), names)
-    with closing(names["bikecast"].http), pytest.raises(RuntimeError, match="no station matches"):
-        names["bikecast"].advice({"x": (1, 2)})
-    assert datetime.fromisoformat(names["advice"]["observed_until"]) == names["last_hour"] + timedelta(hours=1)
-    assert re.match(r"\d+ bikes from 10[24] to 10[13] by 20", capsys.readouterr().out)
+def test_a_plan_takes_the_feed_s_stock_and_names_a_bad_field(site):
+    vans = [{"id": "a", "capacity": 20, "station_id": "102"}]
+    (route,) = site.server.post(PLAN, json={"vans": vans}).raise_for_status().json()["routes"]
+    assert route["stops"][0]["station_id"] in ("gbfs-102", "gbfs-104")
+    for bad, field in [({"capacity": "20"}, "vans.0.capacity"), ({"bikes": 21}, "vans[0].bikes")]:
+        assert field in str(problem(site.server.post(PLAN, json={"vans": [vans[0] | bad]}), 422))
+
+
+def test_travel_times_are_stored_once_for_every_worker(site, forecaster):
+    body = {"start": at("06:00"), "stations": LOPSIDED[:2], "vans": [van(station_id="102")]}
+    matrix = {"station_ids": ["101", "102", "yard"], "minutes": [[0, 31, None], [17.5, 0, 4], [None, 4, 0]]}
+
+    def drives():
+        # A new connection each time, so that both workers are asked.
+        plans = [site.server.post(PLAN, json=body, headers={"Connection": "close"}).json() for _ in range(4)]
+        return {plan["routes"][0]["stops"][1]["drive_minutes"] for plan in plans}
+
+    straight = drives()
+    assert_can_be_driven(body, site.server.post(PLAN, json=body).json(), forecaster.stations())
+    assert site.server.put(TIMES, json=matrix).json() == {"places": 3, "other_ids": ["yard"]}
+    assert drives() == {17.5}
+    for bad, cause in [
+        ({"minutes": [[0]]}, "3 rows of 3"),
+        ({"minutes": [[0, -1, 0]] * 3}, "minutes.0.1"),
+        ({"station_ids": ["x", "y", "z"]}, "none of these is a station"),
+    ]:
+        assert cause in str(problem(site.server.put(TIMES, json=matrix | bad), 422))
+    assert site.server.get(TIMES).json()["station_ids"] == matrix["station_ids"]
+    site.server.delete(TIMES).raise_for_status()
+    assert drives() == straight

@@ -19,18 +19,24 @@ def backtest(
     hours: HoursOption = 24,
     start_hour: Annotated[int, typer.Option(min=0, max=23, help="The hour of the day at which it is made.")] = 0,
     weather: Annotated[bool, typer.Option(help="Give each forecast the weather that then happened.")] = True,
+    vans: Annotated[int, typer.Option(min=0, help="Also replay the days with so many vans following plans.")] = 0,
     seed: SeedOption = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for every station, as JSON.")] = False,
 ) -> None:
     """Train on all but the last days, forecast those one by one as the service would, and score the forecasts."""
-    from bikecast.data.folder import read_data_set
-
-    data_set = read_data_set(data)
-
-    from bikecast.training.evaluation import evaluate
+    import bikecast
 
     with progress_bar("Backtesting") as progress:
-        figures = evaluate(data_set, days, hours, start_hour, weather, seed, progress)
+        figures = bikecast.backtest(
+            data,
+            days=days,
+            hours=hours,
+            start_hour=start_hour,
+            weather=weather,
+            vans=vans,
+            seed=seed,
+            progress=progress,
+        ).document()
     if as_json:
         typer.echo(json.dumps(figures, indent=1))
         return
@@ -49,6 +55,19 @@ def backtest(
             typer.echo(f"  {targets:<20}{trips:>10,}")
     elif stations:
         typer.echo("\nFailed trips are not scored: that needs both flows and the stations' capacities.")
+    if vans:
+        _show_vans(figures["vans"])
+
+
+def _show_vans(runs: dict[str, dict[str, int]]) -> None:
+    without = runs["no vans"]
+    typer.echo(f"\nThe same days' {without['trips']:,} trips, with vans at work from 06:00 to 22:00:")
+    headings = "vans", "failed trips", "avoided", "km", "stops", "bikes moved"
+    typer.echo(" " * 22 + "".join(f"{heading:>14}" for heading in headings))
+    for label, run in runs.items():
+        avoided = without["failed_trips"] - run["failed_trips"]
+        cells = run["vans"], run["failed_trips"], avoided, run["km"], run["stops"], run["bikes_moved"]
+        typer.echo(f"  {label:<20}" + "".join(f"{cell:>14,}" for cell in cells))
 
 
 def _show(title: str, rows: dict[str, dict[str, Any]]) -> None:

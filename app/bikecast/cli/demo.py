@@ -32,7 +32,7 @@ def demo(
     browser: Annotated[bool, typer.Option(help="Open the dashboard.")] = True,
     seed: SeedOption = 0,
 ) -> None:
-    """Simulate a town, train on it and open the dashboard. All of it is synthetic, and nothing is kept."""
+    """Simulate a town and its vans, train on it and open the dashboard. It is synthetic, and nothing is kept."""
     port = _first_free([port] if port else [USUAL_PORT, 0])
     # The user's own settings would send synthetic counts to a real database.
     for variable in [name for name in os.environ if name.upper().startswith("BIKECAST_")]:
@@ -47,7 +47,7 @@ def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> No
     import torch
 
     from bikecast.api import server
-    from bikecast.cli.demo_operator import Operator
+    from bikecast.cli.demo_operator import ORDERS_PATH, Operator
     from bikecast.data.simulation import SYSTEM, simulate
     from bikecast.settings import Settings
     from bikecast.store.store import Store
@@ -62,18 +62,19 @@ def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> No
 
     operator, address, terminal = Operator(town, now, seed), f"http://{HOST}:{port}/", sys.stdout
 
-    def accompany() -> None:
+    def accompany(site: str) -> None:
         _wait_until_served(port)
         typer.echo(f"The synthetic town's dashboard is at {address} (Ctrl+C stops it and removes the town).", terminal)
+        typer.echo(f"Its vans follow the plans. Their work orders are at {site}{ORDERS_PATH}", terminal)
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        operator.keep_reporting(f"{address}v1/models/{NAME}/observations")
+        operator.keep_dispatching(f"{address}v1/models/{NAME}/")
 
     # The log of requests would bury the address.
-    with operator.feed(HOST) as feed, Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        os.environ["BIKECAST_GBFS_FEEDS"] = f"{NAME}={feed}"
+    with operator.site(HOST) as site, Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
+        os.environ["BIKECAST_GBFS_FEEDS"] = f"{NAME}={site}/gbfs.json"
         os.environ["no_proxy"] = HOST  # a proxy could not reach the feed
-        threading.Thread(target=accompany, daemon=True).start()
+        threading.Thread(target=accompany, args=(site,), daemon=True).start()
         server.serve(Settings(store=folder), HOST, port, workers=1)
 
 
@@ -85,7 +86,7 @@ def _first_free(ports: list[int]) -> int:
 
 
 def _wait_until_served(port: int) -> None:
-    """The server listens only once it has loaded the model."""
+    """Returns once the server listens, which it does only after loading the model."""
     while True:
         with suppress(OSError), socket.create_connection((HOST, port)):
             return

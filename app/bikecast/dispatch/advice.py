@@ -16,7 +16,6 @@ from bikecast.dispatch.pending import Pending
 from bikecast.dispatch.request import RebalanceRequest
 from bikecast.dispatch.risk import Risk
 from bikecast.dispatch.situation import Situation
-from bikecast.dispatch.situation import check_model as check_model
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecaster import Forecaster
 

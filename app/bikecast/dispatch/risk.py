@@ -7,7 +7,7 @@ import numpy as np
 from bikecast.data.history import Floats
 from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import Demand
-from bikecast.dispatch.walk import Future, failures_to_come, level_offsets, stock_to_come
+from bikecast.dispatch.walk import Future, certain_stock, failures_to_come, level_offsets, stock_to_come
 
 _SAME_FAILURES = 0.002
 
@@ -72,7 +72,7 @@ class Risk:
             weights = np.zeros((*self._demand.trips.shape, 2))
             weights[..., kind] = 1
             weights[self._unlimited, :, 1] = 0
-            levels = failures_to_come(self._demand, self.docks, weights, Future.without_vans(self.periods), kept)
+            levels = failures_to_come(self._demand, self.docks, weights, Future.without_vans(self._demand), kept)
             failures[:, self._possible, kind] = levels
 
         worth = np.zeros((len(self.docks), failures.shape[2] + 1, 2), np.float32)
@@ -84,12 +84,11 @@ class Risk:
 
     def trajectory(self, bikes: Integers, delivered: Integers, lead: int = 0) -> StockTrajectory:
         """Follows the present `bikes`. `delivered` is periods x stations: what vans add at each period's start."""
-        stations = len(self.docks)
-        now = np.zeros(self._offsets[-1], np.float32)
-        now[self._offsets[:-1] + bikes] = 1
-        by_station = delivered[: self.periods, :stations].T
+        now = certain_stock(self._offsets, bikes)
+        by_station = delivered[: self.periods, : len(self.docks)].T
         later, figures = stock_to_come(self._demand, self.docks, self._offsets, now, by_station, np.array([lead]))
-        figures[:, self._unlimited, 1::2] = 0
+        figures.full[:, self._unlimited] = figures.failed_returns[:, self._unlimited] = 0
         at_lead = np.zeros(self._possible.shape, np.float32)
         at_lead[self._possible] = later[0]
-        return StockTrajectory(figures[..., 0], figures[..., 1], figures[..., 2:], at_lead)
+        failures = np.stack([figures.failed_pickups, figures.failed_returns], axis=-1)
+        return StockTrajectory(figures.empty, figures.full, failures, at_lead)

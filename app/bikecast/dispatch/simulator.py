@@ -6,7 +6,7 @@ A driver does as much of a stop as bikes and docks allow, and finishes a drive b
 
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -61,26 +61,24 @@ class Totals:
     km: float = 0.0
 
 
-def trips_from_counts(history: History, clock: Clock, random: np.random.Generator) -> list[Trip]:
-    """Returns trips that have these hourly counts: each day's departures are paired in order with its arrivals.
+def trips_from_counts(history: History, clock: Clock, random: np.random.Generator) -> Iterator[Trip]:
+    """Yields trips that have these hourly counts: each day's departures are paired in order with its arrivals.
 
     Where a day has fewer arrivals or more, some are used twice or left out, so that no bike is lost or made.
     """
-    trips: list[Trip] = []
-    counts = np.nan_to_num(history.counts).round().astype(np.int64)
-    for first in range(0, len(counts), 24):
+    for first in range(0, len(history.counts), 24):
+        counts = np.nan_to_num(history.counts[first : first + 24]).round().astype(np.int64)
         day_start = clock.start(history.first_hour + first)
-        starts, origins = _moments(counts[first : first + 24, :, 0], day_start, random)
-        ends, destinations = _moments(counts[first : first + 24, :, 1], day_start, random)
+        starts, origins = _moments(counts[..., 0], day_start, random)
+        ends, destinations = _moments(counts[..., 1], day_start, random)
         if len(starts) and len(ends):
             paired = np.arange(len(starts)) * len(ends) // len(starts)
             ends = np.maximum(ends[paired], starts + _SHORTEST_TRIP_SECONDS)
-            trips += map(Trip, starts.tolist(), ends.tolist(), origins.tolist(), destinations[paired].tolist())
-    return trips
+            yield from map(Trip, starts.tolist(), ends.tolist(), origins.tolist(), destinations[paired].tolist())
 
 
 def _moments(counts: Integers, start: int, random: np.random.Generator) -> tuple[Reals, Integers]:
-    """Draws a moment within its hour for each of hours x stations `counts`. Returns them in order, with the stations."""
+    """Draws a moment in its hour for each of hours x stations `counts`. Returns them in order, with the stations."""
     hours, stations = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     moments = start + HOUR_SECONDS * (hours + random.random(len(hours)))
     order = moments.argsort()
@@ -91,7 +89,7 @@ class Simulator:
     """`stations` all have a position and a capacity, and start half full. `trips` are in order of their start."""
 
     def __init__(
-        self, stations: Sequence[Station], clock: Clock, first_hour: int, trips: Sequence[Trip], vans: int
+        self, stations: Sequence[Station], clock: Clock, first_hour: int, trips: Iterable[Trip], vans: int
     ) -> None:
         self.ids, self.clock, self.pace = [station.station_id for station in stations], clock, Pace()
         self.docks = np.array([station.capacity for station in stations], np.int64)
@@ -99,12 +97,13 @@ class Simulator:
         self._points = points_in_space(np.array([(s.latitude, s.longitude) for s in stations], np.float64))
         from_the_middle = np.linalg.norm(self._points - self._points.mean(axis=0), axis=1).argsort()
         self.vans = [SimulatedVan(int(station), self.now) for station in np.resize(from_the_middle, vans)]
-        self._trips, self._next_trip = trips, 0
+        self._trips = iter(trips)
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._numbers = itertools.count()
         self._served, self._open_minutes = np.zeros((2, len(FLOWS), len(stations)), np.int64)
         self._finished_hours: list[tuple[int, Integers, Reals]] = []
         self._at(self.now + 60, self._end_minute)
+        self._await_rider()
 
     def km_from(self, station: int) -> Reals:
         km: Reals = np.linalg.norm(self._points - self._points[station], axis=1)
@@ -112,9 +111,6 @@ class Simulator:
 
     def advance(self, until: float) -> None:
         """Lets everything happen that is due by `until`."""
-        while self._next_trip < len(self._trips) and (trip := self._trips[self._next_trip]).start <= until:
-            self._at(trip.start, partial(self._depart, trip))
-            self._next_trip += 1
         while self._events[0][0] <= until:
             self.now, _, action = heapq.heappop(self._events)
             action()
@@ -140,6 +136,9 @@ class Simulator:
                     "station_id": self.ids[van.station],
                     "from": _iso(van.free),
                     "until": _iso(shift_end),
+                    "next_station_id": self.ids[van.station]
+                    if van.orders and van.orders[0].station == van.station
+                    else None,
                 }
                 for number, van in enumerate(self.vans, 1)
             ],
@@ -179,7 +178,12 @@ class Simulator:
             self._served, self._open_minutes = np.zeros((2, *self._served.shape), np.int64)
         self._at(self.now + 60, self._end_minute)
 
+    def _await_rider(self) -> None:
+        if trip := next(self._trips, None):
+            self._at(trip.start, partial(self._depart, trip))
+
     def _depart(self, trip: Trip) -> None:
+        self._await_rider()
         self.totals.trips += 1
         if not self.stock[trip.origin]:
             self.totals.failed_pickups += 1

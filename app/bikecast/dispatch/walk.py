@@ -21,23 +21,46 @@ _NEGLIGIBLE = 1e-4  # the chance of a number of trips, beside that of the likeli
 
 
 class Future(NamedTuple):
-    """What else is expected in each period. The default counts every failure in full, with no van coming."""
+    """What else is expected in each period: a van may come at its end and offer to set any stock, at a price."""
 
     discount: Reals
     """What a failure at the period's end counts for at its start."""
     visit_chance: Reals
-    """The chance that a van offers to set any stock, at the prices below."""
-    visit_price: float
-    bike_price: float
+    visit_price: Reals
+    """stations x periods."""
+    bike_price: Reals
+    """For each bike that the van leaves or takes."""
 
     @classmethod
-    def without_vans(cls, periods: int) -> Self:
-        return cls(np.ones(periods), np.zeros(periods), 0.0, 0.0)
+    def without_vans(cls, demand: Demand) -> Self:
+        """Returns the future in which no van comes and every failure counts in full."""
+        periods = demand.trips.shape[1]
+        return cls(np.ones(periods), np.zeros(periods), np.zeros(demand.trips.shape), np.zeros(periods))
+
+
+class Figures(NamedTuple):
+    """Expected values, as periods x stations."""
+
+    empty: Floats
+    """At the period's end, like `full`."""
+    full: Floats
+    failed_pickups: Floats
+    failed_returns: Floats
+    visits: Floats
+    """Those bought from a `Future`, like `bikes_moved`."""
+    bikes_moved: Floats
 
 
 def level_offsets(docks: Integers) -> Integers:
     """Returns where each station's stock levels begin, and last their total number."""
     return np.concatenate([[0], np.cumsum(docks + 1)])
+
+
+def certain_stock(offsets: Integers, bikes: Integers) -> Floats:
+    """Returns the chances of each level at stations that hold these bikes."""
+    chances = np.zeros(offsets[-1], np.float32)
+    chances[offsets[:-1] + bikes] = 1
+    return chances
 
 
 def failures_to_come(demand: Demand, docks: Integers, weights: Reals, future: Future, kept: Integers) -> Floats:
@@ -46,30 +69,43 @@ def failures_to_come(demand: Demand, docks: Integers, weights: Reals, future: Fu
     `weights` is stations x periods x (what a failed pickup counts for, and a failed return).
     """
     offsets = level_offsets(docks)
-    rows = np.full(demand.trips.shape[1] + 1, -1)
-    rows[kept] = np.arange(len(kept))
+    rows = _rows(kept, demand.trips.shape[1])
     failures = np.zeros((len(kept), offsets[-1]), np.float32)
     _walk_backward(demand, docks, offsets, weights, future, rows, _room_for_chances(demand), failures)
     return failures
 
 
 def stock_to_come(
-    demand: Demand, docks: Integers, offsets: Integers, chances: Floats, delivered: Integers, kept: Integers
-) -> tuple[Floats, Floats]:
+    demand: Demand,
+    docks: Integers,
+    offsets: Integers,
+    chances: Floats,
+    delivered: Integers | None = None,
+    kept: Integers | None = None,
+    offers: tuple[Future, Floats] | None = None,
+) -> tuple[Floats, Figures]:
     """Follows the `chances` of each stock level forward, while vans add stations x periods `delivered` bikes.
 
-    Vans come at a period's start. Returns the chances just after them in each `kept` period (kept x levels; one past
-    the last period stands for its end), and periods x stations x (empty at the end, full at the end, failed pickups,
-    failed returns).
+    Those come at a period's start. Returns the chances just after them in each `kept` period (kept x levels; one past
+    the last period stands for its end), and each period's figures. With `offers`, a future and all its failures to
+    come, stations also buy the visits that pay.
     """
     stations, periods = demand.trips.shape
+    future, failures = offers or (Future.without_vans(demand), np.zeros((0, 0), np.float32))
+    delivered = np.zeros((stations, 0), np.int64) if delivered is None else np.ascontiguousarray(delivered)
+    kept = np.zeros(0, np.int64) if kept is None else kept
+    later = np.zeros((len(kept), offsets[-1]), np.float32)
+    figures = Figures(*np.zeros((len(Figures._fields), periods, stations), np.float32))
+    rows, room = _rows(kept, periods), _room_for_chances(demand)
+    _walk_forward(demand, docks, offsets, chances, delivered, future, failures, rows, room, later, figures)
+    return later, figures
+
+
+def _rows(kept: Integers, periods: int) -> Integers:
+    """Returns the place among `kept` of each period boundary, or -1."""
     rows = np.full(periods + 1, -1)
     rows[kept] = np.arange(len(kept))
-    later = np.zeros((len(kept), offsets[-1]), np.float32)
-    figures = np.zeros((periods, stations, 4), np.float32)
-    delivered = np.ascontiguousarray(delivered)
-    _walk_forward(demand, docks, offsets, chances, delivered, rows, _room_for_chances(demand), later, figures)
-    return later, figures
+    return rows
 
 
 def _room_for_chances(demand: Demand) -> Reals:
@@ -119,10 +155,15 @@ def _walk_backward(
     for station in range(len(docks)):
         levels = docks[station] + 1
         to_come, values, stepped = np.zeros(levels + 2), np.zeros(levels + 2), np.zeros(levels + 2)
+        target = np.zeros(levels + 2, np.int64)
         for period in range(len(rows) - 2, -1, -1):
             count = _trip_chances(demand.trips[station, period], demand.dispersion[station, period], chances)
             if future.visit_chance[period] > 0:
-                _offer_visit(to_come, levels, future, period, values)
+                _best_visits(
+                    to_come, levels, future.visit_price[station, period], future.bike_price[period], values, target
+                )
+                for place in range(1, levels + 1):
+                    to_come[place] -= future.visit_chance[period] * values[place]
             for place in range(1, levels + 1):
                 values[place] = future.discount[period] * to_come[place]
                 to_come[place] = chances[0] * values[place]
@@ -137,15 +178,18 @@ def _walk_backward(
 
 
 @compiled
-def _offer_visit(to_come: Reals, levels: int, future: Future, period: int, best: Reals) -> None:
-    """Lowers the failures to come from each stock by what a visit would gain there, if it gains anything."""
-    best[1] = to_come[1]
-    for place in range(2, levels + 1):
-        best[place] = min(to_come[place], best[place - 1] + future.bike_price)
-    for place in range(levels - 1, 0, -1):
-        best[place] = min(best[place], best[place + 1] + future.bike_price)
+def _best_visits(to_come: Reals, levels: int, price: float, bike_price: float, gain: Reals, target: Integers) -> None:
+    """Fills in what a visit would gain at each stock beyond its price, or 0, and the stock that it would leave."""
+    best = gain  # first the least failures to come, with the price of the bikes moved
     for place in range(1, levels + 1):
-        to_come[place] -= future.visit_chance[period] * max(to_come[place] - best[place] - future.visit_price, 0.0)
+        best[place], target[place] = to_come[place], place
+        if place > 1 and best[place - 1] + bike_price < best[place]:
+            best[place], target[place] = best[place - 1] + bike_price, target[place - 1]
+    for place in range(levels - 1, 0, -1):
+        if best[place + 1] + bike_price < best[place]:
+            best[place], target[place] = best[place + 1] + bike_price, target[place + 1]
+    for place in range(1, levels + 1):
+        gain[place] = max(to_come[place] - best[place] - price, 0.0)
 
 
 @compiled
@@ -155,15 +199,19 @@ def _walk_forward(
     offsets: Integers,
     first_chances: Floats,
     delivered: Integers,
+    future: Future,
+    failures: Floats,
     rows: Integers,
     chances: Reals,
     later: Floats,
-    figures: Floats,
+    figures: Figures,
 ) -> None:
     periods = len(rows) - 1
     for station in range(len(docks)):
         levels = docks[station] + 1
         stock, values, stepped = np.zeros(levels + 2), np.zeros(levels + 2), np.zeros(levels + 2)
+        target = np.zeros(levels + 2, np.int64)
+        to_come, gain = np.zeros(levels + 2), np.zeros(levels + 2)
         for level in range(levels):
             stock[level + 1] = first_chances[offsets[station] + level]
         for period in range(periods + 1):
@@ -194,5 +242,18 @@ def _walk_forward(
                 stock[1] += chances[n] * stays_empty
                 stock[levels] += chances[n] * stays_full
                 values, stepped = stepped, values
-            figures[period, station, 0], figures[period, station, 1] = stock[1], stock[levels]
-            figures[period, station, 2], figures[period, station, 3] = failed_pickups, failed_returns
+            figures.empty[period, station], figures.full[period, station] = stock[1], stock[levels]
+            figures.failed_pickups[period, station] = failed_pickups
+            figures.failed_returns[period, station] = failed_returns
+            if future.visit_chance[period] == 0:
+                continue
+            for level in range(levels):
+                to_come[level + 1], values[level + 1] = failures[period + 1, offsets[station] + level], stock[level + 1]
+            _best_visits(to_come, levels, future.visit_price[station, period], future.bike_price[period], gain, target)
+            for place in range(1, levels + 1):
+                if gain[place] > 0:
+                    visited = future.visit_chance[period] * values[place]
+                    stock[place] -= visited
+                    stock[target[place]] += visited
+                    figures.visits[period, station] += visited
+                    figures.bikes_moved[period, station] += visited * abs(target[place] - place)

@@ -66,7 +66,7 @@ class Replay:
         self._stations, self._clock = [data.stations[column] for column in columns], data.system.clock
         self._hours = range(history.first_hour, history.end_hour)
         counted = replace(history, counts=history.counts[:, columns])
-        self.trips = trips_from_counts(counted, self._clock, np.random.default_rng(seed))
+        self.trips = list(trips_from_counts(counted, self._clock, np.random.default_rng(seed)))
 
     def run(
         self, vans: int, dispatcher: Dispatcher, progress: Callable[[float], None] = lambda done: None
@@ -125,7 +125,7 @@ def planning(
             past = weather(hour - len(counts) // len(town.ids), hour)
             observations.add(model, ObservationsRequest.model_validate({"counts": counts, "weather": past}))
         ahead = weather(hour, hour + FORECAST_HOURS) if with_weather else []
-        request = PlanRequest.model_validate(town.plan_request(shift_end) | {"hours": 2, "weather": ahead})
+        request = PlanRequest.model_validate(town.plan_request(shift_end) | {"hours": 1, "weather": ahead})
         return town.orders_of(plan(forecaster, request, tuning=tuning))
 
     with TemporaryDirectory() as folder, closing(Observations(f"sqlite:///{folder}/replay.sqlite")) as observations:

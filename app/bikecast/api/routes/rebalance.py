@@ -1,33 +1,61 @@
 """Stock targets and moves."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from fastapi import Response
 
 from bikecast.api import limits
 from bikecast.api.dependencies import DemandPredictor, TheService
 from bikecast.api.openapi import Examples, examples
-from bikecast.api.routes.feeds import TheFeeds
+from bikecast.api.routes.feeds import Feeds, TheFeeds
+from bikecast.api.routes.scores import Scorekeeper
 from bikecast.api.routing import model_router
+from bikecast.api.service import Service
 from bikecast.data.history import FLOWS
-from bikecast.dispatch.advice import check_model
 from bikecast.dispatch.answer import Advice
-from bikecast.dispatch.request import RebalanceRequest
-from bikecast.dispatch.window import Window
+from bikecast.dispatch.request import DispatchRequest, RebalanceRequest
+from bikecast.dispatch.situation import check_model
+from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
+from bikecast.predictor.results import Result
+
+Asked = TypeVar("Asked", bound=DispatchRequest)
 
 router = model_router()
 
 
-def _has_stations(model: object) -> bool:
+async def answer_dispatch(
+    request: Asked, ask: Callable[..., Result], forecaster: Forecaster, feeds: Feeds, service: Service
+) -> Response:
+    """Fetches the stock and weather that a request leaves out, and has `ask` work out the answer in a thread."""
+    check_model(forecaster)
+    hours = request.window(forecaster.model.system.clock).whole_hours()
+    limits.check_cells(forecaster.cells(hours))
+    request, feed = await feeds.stock_source(forecaster.model.name, request)
+    provided = await feeds.weather(forecaster, hours)
+    answer = await service.answer(lambda: ask(request, feed=feed, provided=provided).document())
+    await service.part(Scorekeeper).note_request(forecaster, request)
+    return answer
+
+
+def has_stations(model: object) -> bool:
+    """Whether a model can give advice and plans."""
     return isinstance(model, DemandModel) and bool(model.stations) and model.flows == FLOWS
 
 
-def _examples(model: object) -> Examples:
-    if not (isinstance(model, DemandModel) and _has_stations(model)):
-        return {}
-    stock = [
+def example_stock(model: DemandModel) -> list[dict[str, Any]]:
+    """Returns a nearly empty station of a model, a nearly full one and one half full."""
+    return [
         {"station_id": station.station_id, "bikes": bikes, "capacity": 20}
         for station, bikes in zip(model.stations, (1, 19, 10), strict=False)
     ]
+
+
+def _examples(model: DemandModel) -> Examples:
+    if not has_stations(model):
+        return {}
+    stock = example_stock(model)
     status = [
         {"station_id": row["station_id"], "num_bikes_available": 2, "num_docks_available": 18, "is_renting": True}
         for row in stock
@@ -44,7 +72,7 @@ def _examples(model: object) -> Examples:
 
 
 @router.post("/rebalance", response_model=Advice)
-@examples(_examples, model="demo", suits=_has_stations)
+@examples(_examples, model="demo", suits=has_stations)
 async def rebalance(
     body: RebalanceRequest, predictor: DemandPredictor, feeds: TheFeeds, service: TheService
 ) -> Response:
@@ -53,11 +81,4 @@ async def rebalance(
     Needs a model of departures and arrivals by station. Give the stock as `stations` or as a GBFS `station_status`,
     or leave both out if the model has a feed.
     """
-    forecaster = predictor.forecaster
-    check_model(forecaster)
-    limits.check_cells(forecaster.cells(body))
-    stock = None
-    if body.stations is None and body.station_status is None:
-        stock = await feeds.stock(forecaster.model.name)
-    provided = await feeds.weather(forecaster, Window(forecaster.model.system.clock, body).whole_hours())
-    return await service.answer(lambda: predictor.advise(body, feed=stock, provided=provided).document())
+    return await answer_dispatch(body, predictor.advise, predictor.forecaster, feeds, service)

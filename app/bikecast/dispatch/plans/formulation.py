@@ -87,7 +87,9 @@ class Formulation:
                 most[place] = most[place] if rule.max_bikes is None else rule.max_bikes
         ruled = [self._situation.columns.get(rule.station_id, rule.station_id) for rule in request.station_rules]
         _check_distinct(ruled, "station_rules", "station_id")
-        return Stations(each("bikes"), each("docks"), each("broken"), each("flat"), weights, least, most)
+        return Stations(
+            each("bikes"), each("docks"), each("broken"), each("flat"), each("unlimited") > 0, weights, least, most
+        )
 
     def _van(self, van: VanRequest, field: str) -> Van:
         if van.bikes + van.broken_bikes > van.capacity:
@@ -124,8 +126,6 @@ class Formulation:
                 )
             self.places.append(Place(None, None, position_of(van), -1))
             return len(self.places) - 1
-        if van.latitude is not None:
-            raise InvalidInputError(f"give van {van.id!r} a station_id or a position, not both", f"{field}.station_id")
         place = self._station_or_depot(van.station_id, f"{field}.station_id")
         if place is None:
             column = self._situation.columns.get(van.station_id)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bikecast.data.gbfs_status import SystemStatus
 from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.plans.answer import Plan, PlannedRoute, PlannedStop
+from bikecast.dispatch.plans.avoided import failures_avoided
 from bikecast.dispatch.plans.formulation import Formulation, Place
 from bikecast.dispatch.plans.problem import Problem, Stop, Tuning, Van
 from bikecast.dispatch.plans.request import PlanRequest
@@ -27,15 +28,17 @@ def plan(
     situation = Situation.of(forecaster, request, feed, provided)
     formulation = Formulation(request, situation, travel_times)
     problem, places, window = formulation.problem, formulation.places, situation.window
+    all_stops = plan_routes(problem, tuning or Tuning())
+    all_avoided = failures_avoided(problem, all_stops)
     routes = [
         PlannedRoute(
             van=asked.id,
-            stops=[_stop(stop, places[stop.place], window) for stop in stops],
+            stops=[_stop(stop, trips, places[stop.place], window) for stop, trips in zip(stops, avoided, strict=True)],
             drive_minutes=round(sum(stop.drive_minutes for stop in stops), 1),
-            failures_avoided=round(sum(stop.failures_avoided for stop in stops), 2),
+            failures_avoided=round(sum(avoided), 2),
             warning=_warning(problem, van, stops),
         )
-        for asked, van, stops in zip(request.vans, problem.vans, plan_routes(problem, tuning or Tuning()), strict=True)
+        for asked, van, stops, avoided in zip(request.vans, problem.vans, all_stops, all_avoided, strict=True)
     ]
     return Plan(
         **situation.basis(),
@@ -46,7 +49,7 @@ def plan(
     )
 
 
-def _stop(stop: Stop, place: Place, window: Window) -> PlannedStop:
+def _stop(stop: Stop, avoided: float, place: Place, window: Window) -> PlannedStop:
     arrive, depart = window.iso([window.start + round(60 * minute) for minute in (stop.arrive, stop.depart)])
     return PlannedStop(
         station_id=str(place.station_id),
@@ -62,7 +65,7 @@ def _stop(stop: Stop, place: Place, window: Window) -> PlannedStop:
         leave_behind=stop.expected_bikes + stop.bikes + stop.swapped,
         load=stop.load,
         broken_load=stop.broken_load,
-        failures_avoided=round(stop.failures_avoided, 2),
+        failures_avoided=round(avoided, 2),
     )
 
 

@@ -20,10 +20,15 @@ class Stations:
     """Usable ones. Each broken or flat bike fills a further dock."""
     broken: Integers
     flat: Integers
+    unlimited: Mask
     failure_weights: Reals
     """stations x (what a failed pickup counts for, and a failed return)."""
     least: Integers
     most: Integers
+
+    @property
+    def all_docks(self) -> Integers:
+        return self.docks + self.broken + self.flat
 
     def __len__(self) -> int:
         return len(self.bikes)
@@ -69,8 +74,8 @@ class Problem:
     travel: Travel
     pace: Pace
     costs: VanCosts
-    minutes: float
-    """How far the routes go."""
+    minutes: int
+    """No leg begins after these."""
 
     @property
     def depot_place(self) -> int:
@@ -92,29 +97,27 @@ class Stop:
     broken_load: int
     expected_bikes: int
     """At the place, when the van arrives."""
-    failures_avoided: float
     net_worth: float
-    """The failures avoided and what contracts gain, less the cost of the stop and of the drive to it."""
+    """What the stop gains by the planner's measure, less the cost of the stop and of the drive to it."""
 
 
 @dataclass(frozen=True)
 class Tuning:
     """The planner's settings. `python -m benchmarks.vans --set NAME=VALUE` shows what a change does."""
 
-    fade_hours: float = 24
-    visits_an_hour: float = 0.65
-    visit_minutes: float = 8
+    fade_hours: float = 40
+    """A failure so far ahead counts for 1/e. No van comes back soon, so looking less far is much worse."""
     rest_hours: float = 8
-    minute_price: float = 0.3
+    """After a shift, no van is expected for so long."""
+    offers_an_hour: float = 0.6
+    """How often a station could have a later visit, if it paid."""
+    nearby_stations: float = 20
+    """A later visit takes the mean drive from so many of the nearest stations."""
+    price_markup: float = 2
+    bike_markup: float = 1
     lookahead_minutes: float = 90
-    key_price: float = 1.0
-    end_price: float = 0.0
-    shortfall: float = 0.5
-    first_jobs: int = 80
-    first_width: int = 2
-    retries: int = 0
-    present: bool = True
-    overflow: float = 0.0
-    lost: float = 0.0
-    hurry: float = 0.0
-    bike_share: float = 1.0
+    haste_an_hour: float = 0.3
+    """How fast worth fades within a leg. A new plan may replace its later stops, so the first ones matter most."""
+    jobs: int = 90
+    """How many a van chooses from."""
+    beam_width: int = 2

@@ -40,7 +40,9 @@ class VanRequest(_Part, Placed):
     bikes: Aboard = Field(0, description="Working bikes on board.")
     broken_bikes: Aboard = Field(0, description="Broken bikes on board, for the depot.")
     batteries: Annotated[int, Field(ge=0, le=10_000, strict=True), WHOLE] = Field(0, description="Charged spares.")
-    station_id: str | None = Field(None, description="Where it is: a station or the depot's id. Or give a position.")
+    station_id: str | None = Field(
+        None, description="Where it is: a station or the depot's id. It wins over a position."
+    )
     from_: datetime | None = Field(None, alias="from", description="When it can next act. Default: `start`.")
     until: datetime | None = Field(
         None, description=f"The end of its shift. Default: {DEFAULT_SHIFT_HOURS} hours after `from`."
@@ -88,7 +90,7 @@ class PlanRequest(DispatchRequest):
     hours: Annotated[int, Field(ge=1, le=24, strict=True), WHOLE] = Field(
         24, description="Routes end with their shifts, or after this many hours."
     )
-    vans: tuple[VanRequest, ...] = Field(min_length=1, max_length=MAX_VANS)
+    vans: tuple[VanRequest, ...] = Field(max_length=MAX_VANS)
     pace: Pace = Pace()
     station_rules: tuple[StationRule, ...] = Field((), max_length=MAX_STATIONS)
     costs: VanCosts = VanCosts()

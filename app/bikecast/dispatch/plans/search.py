@@ -69,7 +69,6 @@ class Rates(NamedTuple):
     """What a minute would gain elsewhere."""
     broken_price: float
     """The part of a later drive to the depot that each broken bike on board stands for."""
-    end_price: float
 
 
 class Beam(NamedTuple):
@@ -144,9 +143,8 @@ def best_route(
                 total = score[label] - rates.per_stop - rates.per_minute * (done - minute[label])
                 if not at_depot:
                     total += early[so_far + bikes] + part * (late[so_far + bikes] - early[so_far + bikes]) - earned
-                final = total + ending - rates.end_price * (done - van.minute)
-                if final > key[best]:
-                    key[best], parent[best], job[best], moved[best] = final, label, choice, bikes
+                if total + ending > key[best]:
+                    key[best], parent[best], job[best], moved[best] = total + ending, label, choice, bikes
 
                 span = max(int((done - van.minute) * spans_a_minute), next_span)
                 cell = span * classes + (load[label] - bikes) * classes // (van.capacity + 1)
@@ -172,7 +170,7 @@ def _ending(van: Start, rates: Rates, home: float, broken: int) -> float:
     """Returns what it is worth to end a route so far from the depot, with these broken bikes on board."""
     if van.deadline > van.horizon or van.later_spell > 0:
         return -rates.broken_price * broken
-    if home == 0 and broken == 0 or not (van.ends_at_depot or broken > 0):
+    if broken == 0 and (home == 0 or not van.ends_at_depot):
         return 0.0
     return -rates.per_stop - rates.per_minute * (home + rates.stop_minutes + rates.minutes_per_bike * broken)
 

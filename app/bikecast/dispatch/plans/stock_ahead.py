@@ -1,9 +1,9 @@
 """What a stop is worth: the failures to come at a station as the van finds it, less those as it leaves it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bikecast.data.history import Floats
 from bikecast.dispatch.arrays import Integers
@@ -11,7 +11,7 @@ from bikecast.dispatch.compiled import compiled
 from bikecast.dispatch.plans.problem import Problem, Stop, Tuning
 from bikecast.dispatch.plans.search import Jobs
 from bikecast.dispatch.plans.values import Values
-from bikecast.dispatch.walk import level_offsets, stock_to_come
+from bikecast.dispatch.walk import certain_stock, level_offsets, stock_to_come
 
 # What each bike below a contract's least, or above its most, counts for: more than any bike can gain elsewhere.
 CONTRACT_FAILURES = 5.0
@@ -23,25 +23,34 @@ class Offer:
     """The jobs of one leg."""
 
     jobs: Jobs
-    avoided: NDArray[np.float32]
-    """Like `jobs.worth`, without what contracts add."""
     expected: Integers
     """places x times: the median stock."""
+    minute_price: float
+    """What a van's minute is worth now."""
 
 
-class Outlook:
+class _Levels(NamedTuple):
+    """For each job: where its station's levels begin in each table, and its docks, before and after the repairs."""
+
+    chances: Integers
+    docks: Integers
+    failures: Integers
+    docks_after: Integers
+    failures_after: Integers
+
+
+class StockAhead:
     """The stations' stock as the plan so far leaves it, moved forward leg by leg."""
 
     def __init__(self, problem: Problem, values: Values, tuning: Tuning) -> None:
         stations = problem.stations
         self._problem, self._values, self._tuning = problem, values, tuning
         self._docks, self._broken, self._flat = stations.docks.copy(), stations.broken.copy(), stations.flat.copy()
-        self._offsets = level_offsets(stations.docks + stations.broken + stations.flat)
+        self._offsets = level_offsets(stations.all_docks)
         self._period = 0
-        self._chances = np.zeros(self._offsets[-1], np.float32)
-        self._chances[self._offsets[:-1] + stations.bikes] = 1
+        self._chances = certain_stock(self._offsets, stations.bikes)
         depot = problem.depot
-        # The bikes and docks that are there whatever riders do not do: those of now, as vans change them.
+        # No stop counts on riders to bring its bikes or free its docks: these are those of now, as vans change them.
         self._sure_bikes = np.append(stations.bikes, depot.bikes if depot else 0)
         self._sure_room = np.append(stations.docks - stations.bikes, depot.room if depot else 0)
         self._depot_bikes = self._sure_bikes[-1]
@@ -52,32 +61,25 @@ class Outlook:
         self._settle(earliest)
         problem, stations = self._problem, self._problem.stations
         periods = np.arange(self._period, max(int(problem.boundaries.searchsorted(until)), self._period + 1) + 1)
-        nothing = np.zeros((len(stations), 0), np.int64)
-        chances = self._follow(periods[-1], nothing, periods - self._period)
-        expected = _quantiles(chances, self._offsets, self._docks, 0.5)
-        low = _quantiles(chances, self._offsets, self._docks, self._tuning.shortfall)
-        high = _quantiles(chances, self._offsets, self._docks, 1 - self._tuning.shortfall)
+        chances = self._follow(periods[-1], None, periods - self._period)
+        expected = _medians(chances, self._offsets, self._docks)
 
         place, collect, swap = self._repairs()
-        reach = min(int((self._docks + self._broken + self._flat).max()), 2 * max(v.capacity for v in problem.vans))
-        fewest = np.minimum(low, self._sure_bikes[:-1, None])
-        most = np.maximum(high, (self._docks - self._sure_room[:-1])[:, None])
-        if not self._tuning.present:
-            fewest, most = low, high
+        reach = min(int(stations.all_docks.max()), 2 * max(van.capacity for van in problem.vans))
+        fewest = np.minimum(expected, self._sure_bikes[:-1, None])
+        most = np.maximum(expected, (self._docks - self._sure_room[:-1])[:, None])
         spare = (fewest - stations.least[:, None])[place] + swap[:, None]
         room = np.minimum(self._docks[place] + collect, stations.most[place] - swap)[:, None] - most[place]
         spare, room = spare.clip(0, reach), room.clip(0, reach)
 
         docks_after = self._docks[place] + collect + swap
         before, after = self._values.offsets(place, self._docks[place]), self._values.offsets(place, docks_after)
-        avoided = np.zeros((len(place) + 1, len(periods), 2 * reach + 1), np.float32)
-        layout = np.stack([self._offsets[place], self._docks[place], before, docks_after, after, swap], axis=1)
-        _expected_gains(chances, self._values.failures[periods], layout, avoided)
-        worth = avoided + self._contract_worth(place, swap, expected, avoided.shape)
-        if self._tuning.hurry:
-            worth *= np.exp(-self._tuning.hurry * (problem.boundaries[periods] - problem.boundaries[periods[0]]) / 60)[
-                :, None
-            ].astype(np.float32)
+        worth = np.zeros((len(place) + 1, len(periods), 2 * reach + 1), np.float32)  # the last job is the depot's
+        levels = _Levels(self._offsets[place], self._docks[place], before, docks_after, after)
+        _expected_gains(chances, self._values.failures[periods], levels, swap, worth)
+        self._add_contracts(worth, place, swap, expected)
+        times = problem.boundaries[periods]
+        worth *= np.exp(-self._tuning.haste_an_hour * (times - times[0]) / 60, dtype=np.float32)[:, None]
 
         def with_depot(values: Integers, at_depot: int) -> Integers:
             return np.concatenate([values, np.full((1, *values.shape[1:]), at_depot)])
@@ -89,10 +91,10 @@ class Outlook:
             worth=worth,
             spare=with_depot(spare, self._sure_bikes[-1]),
             room=with_depot(room, self._sure_room[-1]),
-            times=problem.boundaries[periods],
+            times=times,
             depot_place=problem.depot_place,
         )
-        return Offer(jobs, avoided, with_depot(expected, self._depot_bikes))
+        return Offer(jobs, with_depot(expected, self._depot_bikes), float(self._values.minute_prices[self._period]))
 
     def advance(self, stops: list[Stop], until: float) -> None:
         """Moves on to the boundary at `until`. Stops that come later than that count as made by then."""
@@ -123,8 +125,8 @@ class Outlook:
                 self._sure_room[stop.place] += max(-stop.bikes, 0) + at_station * stop.collected
         self._under_way = [stop for stop in self._under_way if stop.arrive > minute]
 
-    def _follow(self, end: int, delivered: Integers, kept: Integers) -> Floats:
-        demand = self._values.demand.during(self._period, end)
+    def _follow(self, end: int, delivered: Integers | None, kept: Integers) -> Floats:
+        demand = self._problem.demand.during(self._period, end)
         return stock_to_come(demand, self._docks, self._offsets, self._chances, delivered, kept)[0]
 
     def _repairs(self) -> tuple[Integers, Integers, Integers]:
@@ -140,17 +142,15 @@ class Outlook:
         place, collect, swap = np.array(jobs).T.copy()
         return place, collect, swap
 
-    def _contract_worth(self, place: Integers, swap: Integers, expected: Integers, shape: tuple[int, ...]) -> Floats:
-        """Returns what each job gains by bringing the expected stock nearer to its contract's range."""
-        stations, worth = self._problem.stations, np.zeros(shape, np.float32)
-        bound = np.flatnonzero(((stations.least > 0) | (stations.most < self._docks + self._flat))[place])
+    def _add_contracts(self, worth: Floats, place: Integers, swap: Integers, expected: Integers) -> None:
+        """Adds what each job gains by bringing the expected stock nearer to its contract's range."""
+        stations = self._problem.stations
+        bound = np.flatnonzero(((stations.least > 0) | (stations.most < stations.all_docks))[place])
         least, most = stations.least[place[bound], None, None], stations.most[place[bound], None, None]
         before = expected[place[bound], :, None]
-        after = before + swap[bound, None, None] + np.arange(shape[2]) - shape[2] // 2
-        worth[bound] = CONTRACT_FAILURES * (
-            abs(before - before.clip(least, most)) - abs(after - after.clip(least, most))
-        )
-        return worth
+        after = before + swap[bound, None, None] + np.arange(worth.shape[2]) - worth.shape[2] // 2
+        mended = abs(before - before.clip(least, most)) - abs(after - after.clip(least, most))
+        worth[bound] += CONTRACT_FAILURES * mended
 
 
 def _amounts(most: int) -> list[int]:
@@ -159,13 +159,13 @@ def _amounts(most: int) -> list[int]:
 
 
 @compiled
-def _quantiles(chances: Floats, offsets: Integers, docks: Integers, level: float) -> Integers:
-    """Returns stations x times, from times x levels."""
+def _medians(chances: Floats, offsets: Integers, docks: Integers) -> Integers:
+    """Returns the median stock as stations x times, from the chances of times x levels."""
     stock = np.zeros((len(docks), len(chances)), np.int64)
     for station in range(len(docks)):
         for time in range(len(chances)):
             bikes, below = 0, chances[time, offsets[station]]
-            while below < level and bikes < docks[station]:
+            while below < 0.5 and bikes < docks[station]:
                 bikes += 1
                 below += chances[time, offsets[station] + bikes]
             stock[station, time] = bikes
@@ -173,11 +173,12 @@ def _quantiles(chances: Floats, offsets: Integers, docks: Integers, level: float
 
 
 @compiled
-def _expected_gains(chances: Floats, failures: Floats, layout: Integers, gains: Floats) -> None:
+def _expected_gains(chances: Floats, failures: Floats, levels: _Levels, swaps: Integers, gains: Floats) -> None:
     """Fills in jobs x times x bikes left. A driver who finds too few bikes or docks does what can be done."""
     reach = gains.shape[2] // 2
-    for job in range(len(layout)):
-        stock, docks, before, docks_after, after, swap = layout[job]
+    for job in range(len(swaps)):
+        stock, docks, before = levels.chances[job], levels.docks[job], levels.failures[job]
+        docks_after, after, swap = levels.docks_after[job], levels.failures_after[job], swaps[job]
         # Padded at both ends, so that each stock's gains are one run of it.
         padded = np.zeros(docks + 2 * reach + 1, np.float32)
         for time in range(len(chances)):
