@@ -108,6 +108,13 @@ def test_totals_do_not_replace_stations_but_stations_replace_totals(store, town)
     assert train(town.data, "growing", store, effort=0.1).promoted
 
 
+def test_stations_are_missed_while_the_system_is_shut_for_the_winter(town, tmp_path):
+    store, shut = Store(tmp_path), editable(between(town.data, END - 5 * WEEK, END))
+    shut.history.counts[-2 * WEEK :] = 0
+    train(shut, "town", store, effort=0.01)
+    assert "lost 12 of 12 stations" in train(totals(shut), "town", store, effort=0.01).objections[0]
+
+
 def test_weekly_retraining_passes_with_other_seeds_a_rolling_window_and_more_stations(town, tmp_path):
     store = Store(tmp_path)
     for week, stations in enumerate((9, 9, 12)):

@@ -1,7 +1,7 @@
 """A loaded version that answers questions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
@@ -183,7 +183,7 @@ class Predictor:
         with naming_the_field():
             yield inputs.build_request(shape, fields, clock)
 
-    def _asking_about(self, rows: object, **fields: Any) -> Any:
+    def _asking_about(self, rows: object, **fields: Any) -> AbstractContextManager[PredictRequest]:
         """`_asking`, for a table model's rows."""
         if isinstance(rows, PredictRequest):
             return self._asking(PredictRequest, rows, fields)

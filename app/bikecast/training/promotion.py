@@ -169,12 +169,10 @@ def _lost_stations(current: Version, new: Version) -> Iterator[str]:
 
 
 def _active_stations(version: Version) -> list[Station]:
-    """Returns the stations that had trips in the version's last two weeks, or all if it kept no counts."""
+    """Returns the stations with trips in the version's last two weeks: all, if it kept no counts or they were shut."""
     stations = version.model.stations
-    if not (stations and version.has_counts):
-        return list(stations)
     trips = np.nansum(version.history.counts[-_ACTIVE_HOURS:], axis=(0, 2))
-    return [station for station, count in zip(stations, trips, strict=True) if count >= _ACTIVE_TRIPS]
+    return [station for column, station in enumerate(stations) if trips[column] >= _ACTIVE_TRIPS] or list(stations)
 
 
 def _altered_counts(current: Version, new: Version) -> Iterator[str]:
