@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json
 
 from bikecast.api import limits
 from bikecast.api.bodies import check_size, count_values
@@ -38,6 +38,14 @@ _PLAINER = {
 }
 
 
+def parse(body: bytes | bytearray) -> Any:
+    """Returns the JSON document in a body."""
+    try:
+        return from_json(_text(body))
+    except ValueError as error:
+        raise InvalidInputError(f"Invalid JSON: {error}") from None
+
+
 def validate(shape: type[Shape], document: object) -> Shape:
     """Returns a parsed document as `shape`."""
     try:
@@ -49,8 +57,6 @@ def validate(shape: type[Shape], document: object) -> Shape:
 
 def validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
     """Returns a body as `shape`. If it is a piece of a longer list, `first_row` gives its faults their true rows."""
-    if not body:
-        raise InvalidInputError("the body is empty; send a JSON object, if only {}")
     try:
         validated: Shape = _adapter(shape).validate_json(_text(body))
     except ValidationError as error:
@@ -93,6 +99,8 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 
 def _text(body: bytes | bytearray) -> str:
     """Decodes as `json.loads` does: Windows saves JSON with a byte-order mark, or as UTF-16."""
+    if not body:
+        raise InvalidInputError("the body is empty; send a JSON object, if only {}")
     try:
         return body.decode(json.detect_encoding(body))
     except UnicodeDecodeError as error:
