@@ -1,3 +1,5 @@
+import json
+import os
 import re
 import subprocess
 import time
@@ -174,3 +176,12 @@ def test_the_client_in_the_docs_declares_no_hour_complete_that_its_source_lacks(
         assert last_hours() == [None, 4]
     assert datetime.fromisoformat(names["advice"]["observed_until"]) == names["last_hour"] + timedelta(hours=1)
     assert re.search(r"\d+ bikes from 102 to 10[13] by 20", capsys.readouterr().out)
+
+
+def test_the_requests_on_the_observations_page_succeed(emptied):
+    page = (Path(__file__).parents[2] / "docs/observations.md").read_text()
+    page = page.replace("localhost:8000/v1/models/town", f"127.0.0.1:{emptied.port}{MODEL}")
+    commands = re.findall(r"^curl .*?'$", page, re.DOTALL | re.MULTILINE)
+    env = {"PATH": os.environ["PATH"]}
+    trips, counts, deleted = (json.loads(subprocess.check_output(each, shell=True, env=env)) for each in commands)
+    assert (trips["trips"], trips["dropped_trips"], counts["counts"], deleted["hours"]) == (2, {}, 1, 1)

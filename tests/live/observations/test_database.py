@@ -1,6 +1,8 @@
+import gc
 import shutil
 import sqlite3
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -12,7 +14,7 @@ from sqlalchemy import Column, MetaData, Table, Text
 
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError, UnavailableError
-from bikecast.live.observations import Observations, backends, snapshot
+from bikecast.live.observations import Observations, backends, snapshot, station_ids
 from bikecast.model.demand.request import HOURS_BEFORE
 from bikecast.model.demand.settings import StateSettings
 from bikecast.settings import Settings
@@ -264,3 +266,23 @@ def test_another_modules_table_shares_the_transaction(connect, url):
         raise ZeroDivisionError
     with observations.reading(TOWN, notes) as scope:
         assert scope.connection.execute(notes.select()).all() == [("town", "kept")]
+
+
+def test_memory_stays_flat_as_hours_and_new_ids_are_posted(observations, monkeypatch):
+    monkeypatch.setattr(snapshot, "KEPT_HOURS", 5)
+    monkeypatch.setattr(station_ids, "_MOST_REMEMBERED", 200)
+
+    def memory_after(hours):
+        for hour in hours:
+            send(observations, *(count(SEVEN + hour, f"{hour}-{each}", departures=1) for each in range(100)))
+        gc.collect()
+        ours = tracemalloc.Filter(True, "*/bikecast/live/*")  # pydantic has a bounded cache of strings
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
+
+    memory_after(range(10))
+    tracemalloc.start()
+    try:
+        before, after = memory_after(range(10, 20)), memory_after(range(20, 50))
+    finally:
+        tracemalloc.stop()
+    assert after - before < before / 4

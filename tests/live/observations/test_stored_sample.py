@@ -12,7 +12,7 @@ from sqlalchemy import MetaData, NullPool, create_engine
 
 from bikecast.data.system import Station
 from bikecast.errors import UnavailableError
-from tests.live.observations.reports import SEVEN, TOWN, cells, count, everything, minute, send, trip
+from tests.live.observations.reports import SEVEN, TOWN, Version, cells, count, everything, minute, sample, send, trip
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 FORMAT_1 = SAMPLES / "observations-format-1.sqlite"
@@ -83,3 +83,20 @@ def test_damaged_ids_in_format_1_are_restored_and_the_right_id_wins(connect, sql
     send(observations, count(station_id="094", departures=8))
     assert cells(observations) == {(SEVEN, "128"): (30, 30), (SEVEN, "094"): (8, 7)}
     assert everything(observations).station_ids == ("094", "128", "7")
+
+
+def test_a_database_of_format_2_is_read_and_written(connect, url):
+    copy_tables(SAMPLES / "observations-format-2.sqlite", url)
+    observations = connect(url)
+    counts = {(SEVEN, "128"): (31, 12), (SEVEN + 1, "128"): (1, 0), (SEVEN + 1, "094"): (0, 1)}
+    assert cells(observations) == counts
+    assert cells(observations, "shares")[SEVEN, "128"] == (0.5, 1)
+    assert everything(observations).complete.tolist() == [0, 0.5]
+    assert everything(observations).weather[0, :2].tolist() == [17.5, 2]
+    assert observations.of(TOWN).announced_at() == {"7": SEVEN + 1}
+    assert cells(observations, model=Version("town", [Station(station_id="A")])) == {(SEVEN, "A"): (8, None)}
+
+    send(observations, trips=[trip("a", 65, 80)], trips_until=minute(120))
+    sample(observations, SEVEN, 2, {"128": (True, False)})
+    assert cells(observations) == counts | {(SEVEN + 1, "128"): (2, 0)}
+    assert cells(observations, "shares") == {(SEVEN, "128"): (0.5, 0.5)}

@@ -40,7 +40,7 @@ class Deletion:
         withdrawn = []
         if self._is_all_time:
             announced = [station.station_id for station in revision.before.directory.announced]
-            withdrawn = [sent for sent, own in zip(announced, ids.own_ids(announced), strict=True) if own == station_id]
+            withdrawn = ids.spellings_of(station_id, announced)
             revision.withdraw(withdrawn)
         is_trained = station_id in ids.known[: ids.trained_count]
         stays = is_trained if self._is_all_time else station_id in listed

@@ -38,6 +38,10 @@ class StationIds:
             self._remembered = own_id
         return [own_id[station_id] for station_id in sent]
 
+    def spellings_of(self, own_id: str, sent: Collection[str]) -> list[str]:
+        """Returns those of the ids that mean this station."""
+        return [given for given, own in zip(sent, self.own_ids(sent), strict=True) if own == own_id]
+
     def columns(self, own_ids: Sequence[str]) -> NDArray[np.intp]:
         """Returns each id's position among the known stations, or -1."""
         return np.fromiter(map(self.column_of.get, own_ids, repeat(-1)), np.intp, len(own_ids))

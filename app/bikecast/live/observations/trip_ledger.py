@@ -64,7 +64,7 @@ class TripLedger:
         batch.dropped[f"its hour's trips were counted over {KEPT_DAYS} days ago"] = len(too_old)
         new = {key: latest_state(old.get(key), trip) for key, trip in sent.items() if key not in too_old}
         after = _advanced(before, batch.until, new.values())
-        if after.counted_until > before.counted_until:
+        if after.counted_until > before.counted_until:  # trips that were sent ahead of trips_until now count
             waiting = self._read(TRIPS.c.last_moment >= before.counted_until, TRIPS.c.started < after.counted_until)
             old, new = waiting | old, waiting | new
         self._store({key: trip for key, trip in new.items() if trip != old.get(key)}, replacing=old)
@@ -83,10 +83,7 @@ class TripLedger:
             chosen = [self._is_own, is_inside[moment]]
             if station_id is not None:
                 stored = self._execute(select(station).distinct().where(*chosen, station.is_not(None))).scalars().all()
-                own_ids = self._ids.own_ids(stored)
-                chosen.append(
-                    station.in_([sent for sent, own in zip(stored, own_ids, strict=True) if own == station_id])
-                )
+                chosen.append(station.in_(self._ids.spellings_of(station_id, stored)))
             self._execute(TRIPS.update().where(*chosen).values({station: None}))
         is_uncounted = TRIPS.c.origin.is_(None) & TRIPS.c.destination.is_(None)
         is_touched = is_inside[TRIPS.c.started] | is_inside[TRIPS.c.ended]
@@ -162,6 +159,7 @@ class TripLedger:
         return counts
 
     def _write_hours(self, changes: Mapping[tuple[int, str, int], int], before: Progress) -> None:
+        """Applies changes of the counts, and records how much of each hour has been delivered."""
         by_hour = defaultdict[int, defaultdict[str, list[int]]](lambda: defaultdict(lambda: [0, 0]))
         delivered = self._newly_complete(before)
         for (number, station_id, flow), change in changes.items():

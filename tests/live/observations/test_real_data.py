@@ -10,11 +10,13 @@ import bikecast
 from bikecast.data.folder import read_data_set
 from tests.live.observations.reports import Version, everything, send
 
-JUNE = Path(__file__).parents[4] / "shared/data/trips/jersey-city-2021/JC-202106-citibike-tripdata.csv.zip"
+SHARED = Path(__file__).parents[4] / "shared"
+JUNE = SHARED / "data/trips/jersey-city-2021/JC-202106-citibike-tripdata.csv.zip"
 FIELDS = {"ride_id": "trip_id", "started_at": "start_time", "ended_at": "end_time"}
 
+pytestmark = pytest.mark.skipif(not SHARED.exists(), reason="needs the public data in ../shared")
 
-@pytest.mark.skipif(not JUNE.exists(), reason="needs the public data in ../shared")
+
 def test_jersey_citys_june_in_overlapping_batches_gives_the_imported_counts(observations, tmp_path):
     bikecast.import_data([JUNE], tmp_path / "june", timezone="America/New_York")
     data = read_data_set(tmp_path / "june")
@@ -31,3 +33,17 @@ def test_jersey_citys_june_in_overlapping_batches_gives_the_imported_counts(obse
     assert (posted.first_hour, posted.station_ids) == (imported.first_hour, imported.station_ids)
     assert posted.complete.tolist() == [1] * 720
     np.testing.assert_equal(np.nan_to_num(posted.counts), np.nan_to_num(imported.counts))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("washington", "seoul"), ("manhattan", "jersey"), ("jersey", "pittsburgh")]
+)
+def test_a_real_city_keeps_its_observations_through_retraining_and_from_another(observations, first, second):
+    def version(data, end):
+        return Version("town", data.stations, data.system, data.history.between(end - 8 * 168, end))
+
+    data, other = (read_data_set(SHARED / "bench/sets" / name) for name in (first, second))
+    hour = data.history.end_hour - 168
+    send(observations, complete_hours=[data.system.clock.iso(hour)], model=version(data, hour))
+    assert observations.of(version(data, hour + 168)).latest_hour(10**7) == hour
+    assert observations.of(version(other, other.history.end_hour)).latest_hour(10**7) is None
