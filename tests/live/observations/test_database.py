@@ -279,10 +279,9 @@ def test_memory_stays_flat_as_hours_and_new_ids_are_posted(observations, monkeyp
         ours = tracemalloc.Filter(True, "*/bikecast/live/*")  # pydantic has a bounded cache of strings
         return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
 
-    memory_after(range(10))
     tracemalloc.start()
     try:
-        before, after = memory_after(range(10, 20)), memory_after(range(20, 50))
+        before, after = memory_after(range(10)), memory_after(range(10, 50))
     finally:
         tracemalloc.stop()
     assert after - before < before / 4
