@@ -107,6 +107,24 @@ def test_old_counts_are_pointed_out_and_one_click_away(visit, server):
     expect(page.locator("#chart rect.counted")).to_have_count(48)
 
 
+def test_doubted_hours_are_named_in_one_line(visit, server):
+    def with_doubts(route):
+        answer = route.fetch().json()
+        answer["forecast"]["doubted_hours"] = [
+            {"time": f"2025-06-01T{hour}:00:00-04:00", "reason": "too_few"} for hour in (14, 15)
+        ]
+        route.fulfill(json=answer)
+
+    page = visit.open(server.base_url, "/#model=city")
+    in_state(page, "forecast", "ready")
+    expect(page.locator("#doubts")).to_have_count(0)
+    page.route(re.compile("/activations"), with_doubts)
+    press(page, "Arrivals")
+    line = "Counts of 2 hours look wrong and are left out (the latest 1 Jun 2025, 15:00, too few trips)."
+    expect(page.locator("#doubts")).to_have_text(line)
+    page.unroute_all(behavior="wait")
+
+
 def test_a_table_model_is_swept_over_a_column(visit, server):
     page = visit.open(server.base_url, "/#model=starter-book")
     expect(page.locator("#forecast-title")).to_have_text("cnt by hr")

@@ -135,6 +135,7 @@ class Feed:
                 document = await self._document(client, name, urls.get(name))
             if document is not None:
                 await asyncio.to_thread(gbfs.read_vehicles, document)
+                self._vehicles_failure = None
         except (TimeoutError, UnavailableError, InvalidInputError) as error:
             cause = str(error) or "no answer in time"
             if cause != self._vehicles_failure:
