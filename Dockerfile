@@ -26,6 +26,7 @@ COPY --from=libraries /opt/bikecast /opt/bikecast
 COPY --from=package /package/opt/bikecast /opt/bikecast
 ENV PATH=/opt/bikecast/bin:$PATH \
     PYTHONUNBUFFERED=1 \
+    NUMBA_CACHE_DIR=/tmp/numba \
     BIKECAST_STORE=/store \
     BIKECAST_WRITE_KEY_FILE=/store/write.key
 USER 10001:10001

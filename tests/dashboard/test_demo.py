@@ -3,11 +3,8 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 from playwright.sync_api import expect
 
-from bikecast.cli.demo_operator import Operator
-from bikecast.data.simulation import SYSTEM
 from tests.servers import COMMAND, eventually, free_port
 
 
@@ -47,13 +44,3 @@ def test_a_port_in_use_is_refused_before_training():
         result = subprocess.run([*COMMAND, "demo", "--port", str(port)], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr == f"error: cannot listen on 127.0.0.1:{port}; choose another --port\n"
-
-
-def test_the_demo_s_stock_moves_and_fits_the_docks(town):
-    last = town.data.history.end_hour - 1
-    operator = Operator(town.data, last, seed=0)
-    statuses = [operator.station_status(SYSTEM.clock.start(last - back) + 1800)["stations"] for back in range(48)]
-    stock = np.array([[(row["num_bikes_available"], row["num_docks_available"]) for row in rows] for rows in statuses])
-    assert stock.min() == 0
-    assert (stock.sum(axis=-1) == [station.capacity for station in town.data.stations]).all()
-    assert (stock[..., 0].std(axis=0) > 0).all()

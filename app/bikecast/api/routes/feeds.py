@@ -51,16 +51,14 @@ class Feeds:
             if is_set_up:
                 service.metrics.provider_failures(provider)  # from 0, so that the first failure shows as an increase
 
-    async def stock(self, name: str) -> SystemStatus | None:
-        """Returns the stock in a model's feed, or None if it has no feed."""
-        return await self._gbfs[name].status() if name in self._gbfs else None
-
     async def stock_source(self, name: str, request: StockRequest) -> tuple[StockRequest, SystemStatus | None]:
         """Returns a request with the server's defaults for a model, and the feed's stock if it gives none itself."""
         if request.returns_when_full is None and name in self._service.settings.returns_when_full:
             request = request.model_copy(update={"returns_when_full": True})
         has_own_stock = request.stations is not None or request.station_status is not None
-        return request, None if has_own_stock else await self.stock(name)
+        if has_own_stock or name not in self._gbfs:
+            return request, None
+        return request, await self._gbfs[name].status()
 
     async def weather(self, forecaster: Forecaster, request: WindowRequest) -> Sequence[WeatherRow]:
         """Returns the provider's rows for a forecast; none if there is no provider, no need, or no answer in time.
