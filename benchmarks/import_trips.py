@@ -67,7 +67,7 @@ def main():
             )
             writer.start()
             writer.join()
-        product = *BIKECAST, "import", "--timezone", "America/New_York"
+        product = *BIKECAST, "import", "--replace", "--timezone", "America/New_York"
         print(f"{'':34}{'departures':>12}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'time ratio':>12}")
         for size in ("tenth", "all"):
             runs = {

@@ -159,3 +159,8 @@ def test_addresses_are_no_stations_in_a_layout_without_ids(importer):
     rows = [(*row[1:3], row[4], f"{n} Elm Street" if n % 4 == 1 else row[6]) for n, row in enumerate(rows)]
     done = importer(table(rows, ["started_at", "ended_at", "start_station_name", "end_station_name"]))
     assert (done.totals(), done.totals("arrivals")) == ({"Alder": 160}, {"Birch": 120})
+
+
+def test_positions_that_are_no_numbers_are_named(importer):
+    done = importer(month("2021-02-01", ("7", "Alder", "40°42'N"), days=1))
+    assert "'start_lat' does not hold numbers" in done.report

@@ -159,6 +159,7 @@ def hourly(header, values, first=datetime(2024, 5, 1)):
         (hourly("wind_speed", [2, 5, 9] * 120), {}, "never reaches 12 km/h.*--unit wind_kmh=m/s"),
         (hourly("precip", [0, 0.01, 0.3] * 60), {}, "never reaches 1.0 mm.*--unit precipitation_mm"),
         (hourly("temp", [24] * 24, datetime(2024, 7, 15)).replace("temp", "temp (F)"), {}, "too cold"),
+        ("DATE,HourlyDryBulbTemperature,HourlyWindSpeed\n2024-05-01T07:51,12.2,3.1\n", {}, "is in C.*--unit wind_kmh"),
         (hourly("wind (m/s)", [2]), {"units": ["wind_kmh=mph"]}, "--unit wind_kmh=mph does not fit"),
         (hourly("wind", [2]), {"units": ["wind_kmh=furlongs"]}, "takes km/h, m/s, mph, kn"),
         (hourly("temperature_2m", [9] * 48, datetime(2024, 11, 2)), {}, "change of the clocks.*UTC-05:00"),

@@ -33,10 +33,6 @@ _ROWS_A_GROUP = 1_000_000
 
 def read_data_set(folder: Path) -> DataSet:
     """Reads a data set folder. Its tables must have the documented columns, under their documented names."""
-    if folder.is_file():
-        from bikecast.importing import read_data
-
-        return read_data(folder)
     system = read_system(folder)
     history = read_counts(folder, system.clock)
     listed = read_weather(folder, system.clock).between(history.first_hour, history.end_hour)

@@ -69,6 +69,9 @@ class Parser:
         if "duration" in columns and not columns.holds(columns["duration"], ":"):
             self._duration_unit, reason = columns.duration_unit(duration_unit)
             self.notes.append(f"durations are in {self._duration_unit.name} ({reason})")
+        for role, header in columns.items():
+            if role.endswith("itude") and not columns.is_blank(header) and not columns.holds_numbers(header):
+                self.notes.append(f"{header!r} does not hold numbers, so it gives no position")
         self.headers = list(dict.fromkeys(columns.values()))
 
     def parse(self, rows: Rows) -> Parsed:

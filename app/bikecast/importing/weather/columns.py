@@ -44,7 +44,7 @@ _CONDITION_WORDS = (
 _STATION_MARKS = ((r"^T$", "0"), (r"^(M|\*)$", ""), (r"(\d)s$", r"\1"))
 _WATER_MM_IN_A_CM_OF_SNOW = 10 / 7
 _IMPERIAL_ROLES = ("precipitation_mm", *PRECIPITATION_PARTS, "snowfall_cm", "wind_kmh")
-ASSUMED, FROM_HEADER, FROM_OPTION = "assumed", "from its header", "from --unit"
+ASSUMED, FROM_VALUES, FROM_HEADER, FROM_OPTION = "assumed", "from its values", "from its header", "from --unit"
 
 
 @dataclass(frozen=True)
@@ -72,19 +72,19 @@ class WeatherColumns(ColumnRoles):
 
     def choose_units(self, given: Mapping[str, Unit]) -> None:
         """Settles each column's unit: by its header, else by `--unit`, else by the publisher, else the data set's."""
-        usual = self.publisher.units
-        temperature = self._unit("temperature_c", given, usual) if "temperature_c" in self else None
+        self.units = {role: self._unit(role, given) for role in self}
+        temperature = self.units.get("temperature_c")
+        if temperature is None or temperature.unit is units.KELVIN:
+            return
         # Services export in several systems of units, and the temperature shows which one a file has.
-        is_unusual = temperature is not None and temperature.unit != usual.get("temperature_c", temperature.unit)
-        is_imperial = temperature is not None and temperature.unit == units.FAHRENHEIT
-        self.units = {role: self._unit(role, given, usual) for role in self}
-        for role in self.keys() & _IMPERIAL_ROLES:
-            reason = self.units[role].reason
-            if temperature is None or reason in (FROM_HEADER, FROM_OPTION) or not self._holds_amounts(role):
+        is_imperial = temperature.unit is units.FAHRENHEIT
+        is_unusual = temperature.unit is not self.publisher.units.get("temperature_c", temperature.unit)
+        is_other_export = is_unusual and (is_imperial or temperature.reason != FROM_HEADER)
+        for role in _IMPERIAL_ROLES:
+            if role not in self or self.units[role].reason in (FROM_HEADER, FROM_OPTION):
                 continue
-            is_other_export = is_unusual and (is_imperial or temperature.reason == FROM_OPTION)
-            is_other_export &= temperature.unit != units.KELVIN
-            if is_other_export or (is_imperial and reason == ASSUMED and self[role].lower() != role):
+            is_guess = self.units[role].reason == ASSUMED and self[role].lower() != role
+            if (is_other_export or (is_imperial and is_guess)) and self._holds_amounts(role):
                 raise InvalidInputError(
                     f"{self.table.name}: the temperature is in {temperature.unit.name}, so the unit of {self[role]!r}"
                     f" is in doubt; add --unit {quantity(role)}=UNIT, one of {unit_names(role)}"
@@ -130,22 +130,25 @@ class WeatherColumns(ColumnRoles):
         values = readings.reindex(columns=WEATHER_COLUMNS).round(4).to_numpy(np.float32)
         return Weather.of(readings.index.to_numpy(np.int64), values)
 
-    def _unit(self, role: str, given: Mapping[str, Unit], usual: Mapping[str, Unit]) -> ChosenUnit:
+    def _unit(self, role: str, given: Mapping[str, Unit]) -> ChosenUnit:
         header, column = self[role], quantity(role)
         if role == "condition" and not self.holds_numbers(header) and not self.is_blank(header):
-            return ChosenUnit(units.WORDS, "from its values")
+            return ChosenUnit(units.WORDS, FROM_VALUES)
         # The data set's own names, such as temperature_c, are often put on columns without converting them.
         for unit in UNITS[column] if header.lower() != role else ():
             if _is_named(header, role, unit.spellings) or re.search(rf"(^| )({unit.spellings})$", plain(header)):
                 return ChosenUnit(unit, FROM_HEADER)
         if column in given:
             return ChosenUnit(given[column], FROM_OPTION)
-        if column in usual and header.lower() != column:
-            return ChosenUnit(usual[column], f"as {self.publisher.name} writes it")
-        if units.FRACTION in UNITS[column] and header.lower() != role:
-            sample = np.nan_to_num(numbers(self.table.sample[header]))
-            if sample.max(initial=0) <= 1 and (sample % 1).any():
-                return ChosenUnit(units.FRACTION, "from its values")
+        sample = np.nan_to_num(numbers(self.table.sample[header]))
+        has_fractions = bool((sample % 1).any())
+        usual = self.publisher.units.get(column) if header.lower() != column else None
+        if usual is units.FAHRENHEIT and has_fractions:  # weather stations report whole degrees Fahrenheit
+            return ChosenUnit(units.CELSIUS, FROM_VALUES)
+        if usual:
+            return ChosenUnit(usual, f"as {self.publisher.name} writes it")
+        if units.FRACTION in UNITS[column] and header.lower() != role and has_fractions and sample.max() <= 1:
+            return ChosenUnit(units.FRACTION, FROM_VALUES)
         return ChosenUnit(units.WMO_CODES if role == "condition" else UNITS[column][0], ASSUMED)
 
     def _holds_amounts(self, role: str) -> bool:
