@@ -21,7 +21,7 @@ def is_json(head: str) -> bool:
 
 def json_rows(name: str, head: str, lines: IO[str]) -> Iterator[Sequence[object]]:
     """Yields a header and a row for each record: of JSON Lines, of a document's list, of GBFS or of Open-Meteo."""
-    if re.match(r"\s*\{.*\}[ \t\r]*\n\s*\{", head):
+    if re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", head):
         numbered = enumerate(lines, 1)
         yield from _record_rows(_parse(f"{name}, line {number},", line) for number, line in numbered if line.strip())
         return
