@@ -125,7 +125,7 @@ def test_unknown_models_versions_routes_methods_and_parameters_are_named(server)
     assert "no such route" in problem(server.post("/v1/models/town/forcast", json={}), 404)["detail"]
     assert "takes POST" in problem(server.get(TOWN), 405)["detail"]
     assert server.put("/v1/models/town/observations").headers["allow"] == "POST, DELETE"
-    assert "paris" in problem(server.post("/v1/models/paris/rebalance", content=b"{"), 404)["detail"]
+    assert "paris" in problem(server.post("/v1/models/paris/rebalance", json={"hours": 0}), 404)["detail"]
 
 
 def test_head_is_answered_like_get(server):

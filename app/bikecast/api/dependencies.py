@@ -1,7 +1,7 @@
 """What routes ask FastAPI for: the service, the model named in the path, and leave to write.
 
-FastAPI spends more time on a nested dependency or a declared parameter than a small forecast takes. So these call one
-another directly, and read the model's name and version from the request; `openapi.py` describes those two.
+Nested dependencies and declared parameters would add a sixth to a small forecast's time. So these call one another
+directly, and read the model's name and version from the request; `openapi.py` describes those two.
 """
 
 from collections.abc import AsyncIterator
@@ -11,9 +11,7 @@ from fastapi import Depends, Request, Security
 from fastapi.security import HTTPBearer
 
 from bikecast.api import limits
-from bikecast.api.bodies import is_small, read_small
 from bikecast.api.service import Service
-from bikecast.api.validation import Shape, validate_json
 from bikecast.errors import InvalidInputError
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.predictor import Predictor
@@ -29,7 +27,7 @@ async def _service(request: Request) -> Service:
     return service_of(request)
 
 
-async def any_predictor(request: Request) -> Predictor:
+async def _predictor(request: Request) -> Predictor:
     """Returns the version asked for, which has seen every observation that this server has acknowledged."""
     service = service_of(request)
     name = request.path_params["name"]
@@ -42,24 +40,14 @@ async def any_predictor(request: Request) -> Predictor:
     return predictor
 
 
-async def demand_predictor(request: Request) -> Predictor:
+async def _demand_predictor(request: Request) -> Predictor:
     """Returns the same, and refuses a table model."""
-    predictor = await any_predictor(request)
+    predictor = await _predictor(request)
     if isinstance(predictor.model, TableModel):
         raise InvalidInputError(
             f"{predictor.name} is a table model, which answers predict, activations and neurons", "name"
         )
     return predictor
-
-
-async def read_body(request: Request, shape: type[Shape]) -> Shape:
-    """Returns a request's JSON body as `shape`, whatever its content type: `curl -d` calls it a form."""
-    if is_small(request):
-        return validate_json(shape, await read_small(request))
-    service = service_of(request)
-    async with service.bodies.read(request, limits.BODY) as body:
-        queue = service.small if len(body) <= limits.SMALL_BODY_BYTES else service.large
-        return await queue.run(lambda: validate_json(shape, body))
 
 
 async def _bulk_body(request: Request) -> AsyncIterator[bytearray]:
@@ -75,9 +63,9 @@ async def _check_write(
 
 
 TheService = Annotated[Service, Depends(_service)]
-ThePredictor = Annotated[Predictor, Depends(any_predictor)]
+ThePredictor = Annotated[Predictor, Depends(_predictor)]
 """A model of either kind. It stays the same for the request, whatever is promoted meanwhile."""
-DemandPredictor = Annotated[Predictor, Depends(demand_predictor)]
+DemandPredictor = Annotated[Predictor, Depends(_demand_predictor)]
 """The same, for a route that only demand models answer."""
 BulkBody = Annotated[bytearray, Depends(_bulk_body)]
 """The unparsed body of a route that takes very many rows; see `validation.validate_bulk`."""

@@ -10,8 +10,11 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.types import Lifespan, Scope
 
-from bikecast.api.dependencies import any_predictor, read_body
+from bikecast.api import limits
+from bikecast.api.bodies import is_small, read_small
+from bikecast.api.dependencies import service_of
 from bikecast.api.openapi import problems
+from bikecast.api.validation import parse, validate
 from bikecast.errors import InvalidInputError
 
 
@@ -28,11 +31,7 @@ def model_router(lifespan: Lifespan[FastAPI] | None = None) -> APIRouter:
 
 
 class JsonRoute(APIRoute):
-    """Refuses unknown query parameters, and reads a typed body with `read_body`.
-
-    FastAPI by itself would read a body of any size at any pace, validate it on the event loop, and describe every one
-    of a million faults.
-    """
+    """Refuses unknown query parameters, and gives FastAPI a typed body as a `JsonRequest`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
@@ -43,28 +42,36 @@ class JsonRoute(APIRoute):
         async def handle(request: Request) -> Response:
             if request.scope["query_string"] and (unknown := request.query_params.keys() - known):
                 raise InvalidInputError("unknown field", min(unknown))
-            if shape is not None:
-                await any_predictor(request)  # a misspelt model is named before any fault of the body
-                request = _ValidatedRequest(request.scope, await read_body(request, shape))
-            return await handler(request)
+            if shape is None:
+                return await handler(request)
+            if is_small(request):
+                body = await read_small(request)
+                return await handler(JsonRequest(request.scope, body, parse(body)))
+            service = service_of(request)
+            async with service.bodies.read(request, limits.BODY) as large:
+                # FastAPI would validate on the event loop, and describe every one of a million faults.
+                queue = service.small if len(large) <= limits.SMALL_BODY_BYTES else service.large
+                document = await queue.run(lambda: validate(shape, parse(large)))
+                return await handler(JsonRequest(request.scope, large, document))
 
         return handle
 
 
-class _ValidatedRequest(Request):
-    """Hands FastAPI a body that has already been read."""
+class JsonRequest(Request):
+    """A request whose body was read within the limits, and is JSON whatever its content type says."""
 
-    def __init__(self, scope: Scope, validated: object) -> None:
+    def __init__(self, scope: Scope, body: bytes | bytearray, document: object) -> None:
         super().__init__(scope)
-        self._validated = validated
+        self._content = body
+        self._document = document
 
     @property
     def headers(self) -> Headers:
-        """The headers without the content type, so that FastAPI asks for `json`."""
+        """The headers without the content type: `curl -d` calls JSON a form, and FastAPI would then not parse it."""
         return Headers(raw=[header for header in self.scope["headers"] if header[0] != b"content-type"])
 
     async def body(self) -> bytes:
-        return b"{}"  # FastAPI only looks whether there is one
+        return bytes(self._content)
 
     async def json(self) -> object:
-        return self._validated
+        return self._document

@@ -55,15 +55,6 @@ def validate(shape: type[Shape], document: object) -> Shape:
     return validated
 
 
-def validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
-    """Returns a body as `shape`. If it is a piece of a longer list, `first_row` gives its faults their true rows."""
-    try:
-        validated: Shape = _adapter(shape).validate_json(_text(body))
-    except ValidationError as error:
-        raise _invalid_document(error, first_row) from None
-    return validated
-
-
 def validate_bulk(shape: type[Shape], body: bytes | bytearray) -> Shape:
     """Returns a body of long lists as `shape`, whose other fields must all be optional.
 
@@ -71,7 +62,7 @@ def validate_bulk(shape: type[Shape], body: bytes | bytearray) -> Shape:
     ordinary limits is therefore checked in pieces, and no validator of `shape` may compare one row with another.
     """
     if len(body) <= limits.BODY.size and count_values(body) <= limits.BODY.values:
-        return validate_json(shape, body)
+        return _validate_json(shape, body)
     try:
         document = json.loads(_text(body), object_hook=_let_other_threads_run)
     except (ValueError, RecursionError) as error:
@@ -107,13 +98,21 @@ def _text(body: bytes | bytearray) -> str:
         raise InvalidInputError(f"byte {error.start} of the body is not UTF-8; send JSON text in UTF-8") from None
 
 
+def _validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
+    """Returns a body as `shape`. If it is a piece of a longer list, `first_row` gives its faults their true rows."""
+    try:
+        return shape.model_validate_json(_text(body))
+    except ValidationError as error:
+        raise _invalid_document(error, first_row) from None
+
+
 def _validate_piece(shape: type[Shape], piece: dict[str, Any], first_row: int = 0) -> Shape:
     try:
         text = json.dumps(piece).encode()
     except RecursionError:
         raise InvalidInputError("Invalid JSON: recursion limit exceeded") from None
     check_size(limits.BODY, len(text), count_values(text))
-    return validate_json(shape, text, first_row)
+    return _validate_json(shape, text, first_row)
 
 
 def _let_other_threads_run(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """Hourly demand."""
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, JsonResponse
-from bikecast.api.dependencies import demand_predictor, read_body, service_of
-from bikecast.api.openapi import examples, request_body
+from bikecast.api.dependencies import DemandPredictor, TheService
+from bikecast.api.openapi import examples
 from bikecast.api.routes.feeds import Feeds
 from bikecast.api.routes.scores import Scorekeeper
 from bikecast.api.routing import model_router
@@ -34,20 +34,15 @@ EXAMPLES = {
 }
 
 
-@router.post("/forecast", response_model=ForecastAnswer, openapi_extra=request_body(ForecastRequest))
+@router.post("/forecast", response_model=ForecastAnswer)
 @examples(EXAMPLES)
-async def forecast(request: Request) -> Response:
+async def forecast(body: ForecastRequest, predictor: DemandPredictor, service: TheService) -> Response:
     """Forecast departures and arrivals by the hour.
 
     Every field is optional: `{}` means 24 hours from the current one, for all stations. Weather that is left out
     comes from the provider, if one is configured, or is taken as typical, with wider intervals.
     """
-    # The busiest route calls its dependencies itself: FastAPI takes longer to resolve them than the model to forecast.
-    service = service_of(request)
-    predictor = await demand_predictor(request)
-    body = await read_body(request, ForecastRequest)
     forecaster = predictor.forecaster
-
     cost = _answer_cost(forecaster, body)
     provided = await service.part(Feeds).weather(forecaster, body)
     prepared = forecaster.prepared(body)
