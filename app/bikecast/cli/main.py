@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, demo, forecast, import_, models, observations, serve, simulate, train
+from bikecast.cli import backtest, demo, forecast, import_, models, observations, plan, serve, simulate, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app.command("import")(import_.import_)
 app.command()(train.train)
 app.command()(backtest.backtest)
 app.command()(forecast.forecast)
+app.command()(plan.plan)
 app.command()(simulate.simulate)
 app.command()(serve.serve)
 app.command()(demo.demo)
