@@ -7,18 +7,21 @@ import numpy as np
 
 from bikecast.data.gbfs_status import Position
 from bikecast.dispatch.arrays import Integers
+from bikecast.dispatch.demand import MAX_WORK
 from bikecast.dispatch.plans.problem import DepotStock, Problem, Spell, Stations, Van
 from bikecast.dispatch.plans.request import DEFAULT_SHIFT_HOURS, FORECAST_HOURS, PlanRequest, VanRequest
 from bikecast.dispatch.plans.travel import Travel, TravelTimes
 from bikecast.dispatch.situation import Situation
 from bikecast.dispatch.stock_checks import position_of
 from bikecast.dispatch.stock_request import MAX_DOCKS
-from bikecast.errors import InvalidInputError
+from bikecast.errors import InvalidInputError, TooLargeError
 
 # Minutes from the start: finest where the plan will be followed, and on every leg's end.
 _BOUNDARIES = np.concatenate(
     [np.arange(0, 120, 15), np.arange(120, 480, 30), np.arange(480, 60 * FORECAST_HOURS + 1, 60)]
 )
+_JOBS_OF_REPAIRS = 9  # at most, at one station
+_MAX_JOB_BIKES = 4_000_000  # their worths then take about 250 MB
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Formulation:
             costs=request.costs,
             minutes=60 * request.hours,
         )
-        self.problem.demand.check_work(self.problem.stations.docks)
+        _check_size(self.problem)
 
     def _stations(self) -> Stations:
         request, states = self._request, self._situation.stock.stations
@@ -169,6 +172,14 @@ class Formulation:
         if name not in self._situation.columns and name not in self._skipped:
             raise InvalidInputError(f"{name!r} is not a station of the model or of the stock", field)
         return self._by_column.get(self._situation.columns.get(name, -1))
+
+
+def _check_size(problem: Problem) -> None:
+    stations = problem.stations
+    jobs = len(stations) + _JOBS_OF_REPAIRS * np.count_nonzero(stations.broken + stations.flat)
+    too_much_work = problem.demand.most_trips().sum(axis=1) @ (stations.all_docks + 1) > MAX_WORK
+    if too_much_work or jobs * problem.reach > _MAX_JOB_BIKES:
+        raise TooLargeError("too many stations, docks and trips for one plan; plan each district by itself", "stations")
 
 
 def _check_distinct(names: list[str] | list[str | int], rows: str, field: str) -> None:

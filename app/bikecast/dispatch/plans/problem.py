@@ -81,6 +81,11 @@ class Problem:
     def depot_place(self) -> int:
         return len(self.stations)
 
+    @property
+    def reach(self) -> int:
+        """The most bikes that one leg moves at one station: two full loads."""
+        return min(int(self.stations.all_docks.max(initial=0)), 2 * max((van.capacity for van in self.vans), default=0))
+
 
 @dataclass(frozen=True)
 class Stop:
@@ -111,12 +116,12 @@ class Tuning:
     """After a shift, no van is expected for so long."""
     offers_an_hour: float = 0.6
     """How often a station could have a later visit, if it paid."""
-    nearby_stations: float = 20
+    nearby_stations: float = 12
     """A later visit takes the mean drive from so many of the nearest stations."""
     price_markup: float = 2
-    bike_markup: float = 1
-    lookahead_minutes: float = 90
-    haste_an_hour: float = 0.3
+    bike_markup: float = 1.6
+    lookahead_minutes: float = 75
+    haste_an_hour: float = 0.4
     """How fast worth fades within a leg. A new plan may replace its later stops, so the first ones matter most."""
     jobs: int = 90
     """How many a van chooses from."""

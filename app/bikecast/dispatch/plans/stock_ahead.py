@@ -65,16 +65,16 @@ class StockAhead:
         expected = _medians(chances, self._offsets, self._docks)
 
         place, collect, swap = self._repairs()
-        reach = min(int(stations.all_docks.max()), 2 * max(van.capacity for van in problem.vans))
         fewest = np.minimum(expected, self._sure_bikes[:-1, None])
         most = np.maximum(expected, (self._docks - self._sure_room[:-1])[:, None])
         spare = (fewest - stations.least[:, None])[place] + swap[:, None]
         room = np.minimum(self._docks[place] + collect, stations.most[place] - swap)[:, None] - most[place]
-        spare, room = spare.clip(0, reach), room.clip(0, reach)
+        spare, room = spare.clip(0, problem.reach), room.clip(0, problem.reach)
 
         docks_after = self._docks[place] + collect + swap
         before, after = self._values.offsets(place, self._docks[place]), self._values.offsets(place, docks_after)
-        worth = np.zeros((len(place) + 1, len(periods), 2 * reach + 1), np.float32)  # the last job is the depot's
+        # The last job is the depot's, where bikes are worth nothing.
+        worth = np.zeros((len(place) + 1, len(periods), 2 * problem.reach + 1), np.float32)
         levels = _Levels(self._offsets[place], self._docks[place], before, docks_after, after)
         _expected_gains(chances, self._values.failures[periods], levels, swap, worth)
         self._add_contracts(worth, place, swap, expected)
