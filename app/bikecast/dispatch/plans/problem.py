@@ -114,12 +114,14 @@ class Tuning:
     """A failure so far ahead counts for 1/e. No van comes back soon, so looking less far is much worse."""
     rest_hours: float = 8
     """After a shift, no van is expected for so long."""
-    offers_an_hour: float = 0.6
+    offers_an_hour: float = 2
     """How often a station could have a later visit, if it paid."""
     nearby_stations: float = 12
     """A later visit takes the mean drive from so many of the nearest stations."""
-    price_markup: float = 2
-    bike_markup: float = 1.6
+    price_markup: float = 1.4
+    """A real van is not at every station's call, so its minutes are dearer than those that stations could buy."""
+    bike_markup: float = 4
+    """A bike costs more than its handling, since the van's room limits what each drive achieves."""
     lookahead_minutes: float = 75
     haste_an_hour: float = 0.4
     """How fast worth fades within a leg. A new plan may replace its later stops, so the first ones matter most."""

@@ -32,7 +32,6 @@ class Values:
         ranks = (2 * np.arange(count) + 1) * len(stations) // (2 * count)
         sample = problem.demand.trips.sum(axis=1).argsort(kind="stable")[ranks]
         self._visit_minutes = _visit_minutes(problem, tuning, sample)
-        # A real van is not at every station's call, so its minutes are dearer than such a market says.
         self.minute_prices = tuning.price_markup * self._clearing_prices(sample)
         """For each period, in failed trips."""
         self._kept = np.arange(problem.boundaries.searchsorted(problem.minutes + tuning.lookahead_minutes) + 1)
