@@ -15,6 +15,6 @@ def store(tmp_path):
 
 @pytest.fixture
 def hours(town):
-    """The times of the simulated town's last day, oldest first."""
+    """The times of the day after training, oldest first."""
     data = town.data
-    return [data.system.clock.iso(hour) for hour in range(data.history.end_hour - 24, data.history.end_hour)]
+    return [data.system.clock.iso(hour) for hour in range(data.history.end_hour, data.history.end_hour + 24)]
