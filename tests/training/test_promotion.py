@@ -14,6 +14,7 @@ from bikecast.data.simulation import simulate
 from bikecast.importing import read_data
 from bikecast.store.store import STARTERS, Store
 from bikecast.training.backtest import until
+from bikecast.training.demand.fit import fit
 from bikecast.training.demand.train import train
 from tests.conftest import END
 from tests.demand import editable
@@ -122,6 +123,19 @@ def test_weekly_retraining_passes_with_other_seeds_a_rolling_window_and_more_sta
         trained = train(data, "town", store, seed=week, effort=0.05)
         assert (trained.promoted, trained.objections) == (True, [])
     assert trained.head_to_head.new_loss == pytest.approx(trained.head_to_head.current_loss, rel=0.05)
+
+
+def test_a_weak_trial_does_not_condemn_the_version(city, tmp_path, monkeypatch):
+    store = Store(tmp_path)
+    train(until(city.data, END - 3 * WEEK), "city", store, effort=0.1)
+
+    def with_a_blind_trial(data, seed, effort, *others):
+        return fit(without_weather(data) if effort < 0.1 else data, seed, effort, *others)
+
+    monkeypatch.setattr("bikecast.training.demand.train.fit", with_a_blind_trial)
+    trained = train(city.data, "city", store, seed=1, effort=0.1)
+    assert trained.scores["wql"] > 1.3 * trained.head_to_head.current_loss
+    assert not trained.head_to_head.is_worse
 
 
 def test_one_absurd_count_blinds_neither_the_scores_nor_the_comparison(store, city):

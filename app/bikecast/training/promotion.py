@@ -91,7 +91,7 @@ def head_to_head(
     """Scores both versions on the days from `origins`, or returns None if those hold no trips for them.
 
     A model scores better on days that it was trained on. So the current version meets the new one on the days that
-    both have seen, and on the others it meets the new one's `trial`, which was trained on none of these days.
+    both have seen, and on the others it meets the new one's `trial`, which has not seen them either.
     """
     seen_days = int((np.array(origins) < current.end_hour).sum())
     current_losses, new_losses, trips = [], [], []

@@ -86,7 +86,7 @@ def train(
     head_to_head = None
     if promote is not False and (current := promotion.served_model(store, name)):
         new = DemandModel(name, version, manifest, files)
-        objections, head_to_head = _objections(Version.of(current), new, trial, data, origins)
+        objections, head_to_head = _objections(Version.of(current), new, trial, data, origins, effort)
     promoted = not objections if promote is None else promote
     if promoted:
         store.promote(name, version)
@@ -94,13 +94,18 @@ def train(
 
 
 def _objections(
-    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
+    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range, effort: float
 ) -> tuple[list[str], promotion.HeadToHead | None]:
     """Returns why the new version should not replace the current one, and how the two score if they can be compared."""
     new_version = Version(new, new.metadata.spans, data.history)
     if objections := promotion.why_data_is_worse(current, new_version):
         return objections, None
     head_to_head = promotion.head_to_head(current, new, trial, data, origins)
+    unseen = [origin for origin in origins if origin >= current.end_hour]
+    if head_to_head and head_to_head.is_worse and unseen:
+        # The quick trial has had less training and up to three weeks less data, which can cost it several percent.
+        full_trial = fit(until(data, unseen[0]), new.manifest["seed"], effort, lambda done: None).load()
+        head_to_head = promotion.head_to_head(current, new, full_trial, data, origins)
     if head_to_head and head_to_head.is_worse:
         objections.append(f"it forecasts worse: {head_to_head}")
     if loss := _loss_to_the_weekly_mean(new.manifest["scores"]):
