@@ -48,8 +48,17 @@ def record(observations: Observations, forecaster: Forecaster, days: Iterable[Da
     for day in unrecorded(observations, forecaster, days):
         observations.refresh()  # what is kept for good must not come from a view that has fallen behind
         weather = read_expected(observations, model, day.first, day.first + LOOK_AHEAD_HOURS)
-        at_midnight = Forecaster(model, _ObservedBefore(observations.of(model), day.first))
-        Archive(observations, model).add(_forecast(at_midnight, day, weather))
+        Archive(observations, model).add(_forecast(_as_at_midnight(observations, forecaster, day), day, weather))
+
+
+def _as_at_midnight(observations: Observations, forecaster: Forecaster, day: Day) -> Forecaster:
+    """Returns a forecaster without the stations that appeared later. No forecast reads counts from its start on."""
+    observed = observations.of(forecaster.model)
+    before = _ObservedBefore(observed, day.first) if observed.stations() else observed
+    # The serving one has the state of the latest day at hand. An older day's would push that out.
+    if before.stations() == observed.stations() and not has_observed_counts(forecaster, day.plus(1)):
+        return forecaster
+    return Forecaster(forecaster.model, before)
 
 
 def _forecast(forecaster: Forecaster, day: Day, weather: ExpectedWeather) -> KeptForecast:
