@@ -1,7 +1,7 @@
 """Every number that shapes a demand model and is not learned from the system's own data.
 
 A version holds its settings in `model.pt` and lists them in its manifest, so a change here reaches only new versions.
-The defaults below were chosen by hand. Those in `fitted.toml` are written by `scripts/fit_settings.py`.
+The defaults below were chosen by hand. `scripts/fit_settings.py` fits those in `fitted.toml`.
 """
 
 import tomllib
