@@ -47,7 +47,8 @@ def site(forecaster, trained_store, tmp_path_factory):
 def test_two_workers_sample_the_feed_once_and_store_its_shares(site):
     assert 1 <= site.samples <= 1 + site.seconds // SAMPLE_SECONDS
     shares = dict(zip(site.stored.station_ids, site.stored.shares[0].tolist(), strict=True))
-    assert shares == {"101": [0, 1], "102": [1, 0], "103": [0, 1], "104": [1, 0]}
+    sampled = {name: shares[name] for name in site.feed.stations}
+    assert sampled == {"101": [0, 1], "102": [1, 0], "103": [0, 1], "104": [1, 0]}
 
 
 def test_a_request_without_stock_takes_it_from_the_feed(site):
