@@ -18,7 +18,7 @@ def ask(forecaster, at="06:00", **fields):
 def told_of(forecaster, stations, folder):
     """The same version, after these stations were announced to it."""
     observations = Observations(f"sqlite:///{folder}/observations.sqlite")
-    observed = observations.of(forecaster.model.name)
+    observed = observations.of(forecaster.model)
     observations.add(forecaster.model, ObservationsRequest.model_validate({"stations": stations}))
     observations.close()
     return Forecaster(forecaster.model, observed)

@@ -17,6 +17,7 @@ _FARTHER_MINUTES = 270  # how much further a van looks when it finds nothing to 
 _LOYALTY = 0.85  # a van keeps its heading if that route is worth this much of the best
 _CLAIMED_PROMISE = 0.25  # what is left of a station's promise once another van goes there
 _SUPPLY_PROMISE = 0.1  # for every bike and dock, so that a station that gains nothing itself can still supply others
+_SHUNNED = 0.3  # the part of all places that a retry bars
 _LONGEST_DETOUR_MINUTES = 90
 
 
@@ -61,24 +62,33 @@ class Leg:
         return self._stops()
 
     def _retry(self, random: np.random.Generator) -> None:
-        """Plans two vans anew, the first without some of its places, and keeps the routes if together they gain."""
+        """Plans two vans anew, the first modestly to begin with, and keeps the routes if together they gain."""
         first = int(random.integers(len(self._vans)))
         places = np.array([van.place for van in self._vans])
         apart = self._problem.travel.minutes(places[[first]], places)[0]
         order = np.argsort((apart + _NEAR_MINUTES) * random.exponential(size=len(places)), kind="stable")
         second = int(order[order != first][0])
         old_routes, old_worth = {number: self._routes[number] for number in (first, second)}, self._worth()
-        given_up = [visit.job for visit in old_routes[first] if random.random() < 1 / 3]
         self._assign(first, [])
         self._assign(second, [])
-        route = self._route_for(first, barred=self._jobs.place[given_up])
-        self._assign(first, route[: random.integers(1, len(route) + 2)])
+        self._assign(first, self._modest_route(first, random))
         for number in (second, first, second):
             self._assign(number, [])
             self._assign(number, self._route_for(number))
         if self._worth() <= old_worth:
             for number, route in old_routes.items():
                 self._assign(number, route)
+
+    def _modest_route(self, number: int, random: np.random.Generator) -> Route:
+        """Returns a route that leaves work for others: it shuns some places, and may end early with fewer bikes."""
+        places = np.arange(self._problem.depot_place)
+        route = self._route_for(number, barred=places[random.random(len(places)) < _SHUNNED])
+        route = route[: random.integers(1, len(route) + 2)]
+        if route and (bikes := route[-1].bikes) > 1 and not self._jobs.collect[route[-1].job]:
+            route[-1] = route[-1]._replace(bikes=int(random.integers(1, bikes + 1)))
+        elif route and bikes < -1:
+            route[-1] = route[-1]._replace(bikes=int(random.integers(bikes, 0)))
+        return route
 
     def _assign(self, number: int, route: Route) -> None:
         jobs = self._jobs
