@@ -109,6 +109,7 @@ def doubted(forecast):
         pytest.param(3, only(14), "too_few", id="half of them do"),
         pytest.param(3, lambda counts: counts * (1, 0), "too_few", id="no arrivals"),
         pytest.param(3, lambda counts: counts * 10, "too_many", id="ten times each"),
+        pytest.param(1, lambda counts: counts + 50_000, "too_many", id="absurd everywhere"),
     ],
 )
 def test_hours_that_cannot_be_true_are_doubted_and_move_no_forecast(city, hours, change, reason, with_weather):

@@ -25,6 +25,8 @@ class HourlyTotals(NamedTuple):
     """The network's trips for the whole system, counted or not."""
     missing: Tensor
     """See `missing_share`."""
+    absurd: Tensor
+    """The share of the trips that was due where the count is absurd. `counts` and `due` are without those."""
     damping: Tensor
     festive: Tensor
     rain_unknown: Tensor
@@ -81,8 +83,10 @@ class Plausibility(nn.Module):
         holes = holes | self._convincing(one_sided * counted)
 
         shifted = self._shifted(trips * running, due * running, totals.expected) & running
-        too_few = (too_few | shut | holes) & counted & ~shifted
-        return {"too_few": too_few, "too_many": too_many & counted & ~shifted & ~too_few, "shifted": shifted}
+        absurd = totals.absurd > 0.5
+        too_few = (too_few | shut | holes) & counted & ~shifted & ~absurd
+        too_many = (too_many & counted | absurd) & ~shifted & ~too_few
+        return {"too_few": too_few, "too_many": too_many, "shifted": shifted}
 
     def level_shifts(self, counts: Tensor, due: Tensor) -> Tensor:
         """For each hour, how often so far a steep and lasting change began or ended, given the believed totals."""

@@ -84,7 +84,9 @@ class Corrections(nn.Module):
             hours.counts, hours.expected, None if earlier is None else earlier.volumes
         )
         expected = hours.expected
+        all_due = expected[:, : self.trained].sum([1, 2])
         _leave_out(absurd, counts, expected)
+        absurd_share = (all_due - expected[:, : self.trained].sum([1, 2])) / all_due.clamp(min=1e-9)
 
         # A station's silence says something only while the system runs.
         trips, due = both_flows(counts), both_flows(expected)
@@ -95,7 +97,7 @@ class Corrections(nn.Module):
         silent, silence = self.screening.silent_hours(trips, due, None if earlier is None else earlier.silence)
         _leave_out((silent | self.status.still_quiet(activity, end_hour))[..., None], counts, expected)
 
-        totals = self._totals(earlier_totals, hours, counts, expected)
+        totals = self._totals(earlier_totals, hours, counts, expected, absurd_share)
         doubts = self.plausibility(totals)
         _leave_out(~_believed(doubts)[-length:, None, None], counts, expected)
 
@@ -164,7 +166,7 @@ class Corrections(nn.Module):
         return self.plausibility.shut_hours(trips, due)[-length:]
 
     def _totals(
-        self, earlier: HourlyTotals | None, hours: CountedHours, counts: Tensor, expected: Tensor
+        self, earlier: HourlyTotals | None, hours: CountedHours, counts: Tensor, expected: Tensor, absurd: Tensor
     ) -> HourlyTotals:
         """Added stations are left out: what they are expected to have is a guess, and they may be a feed's slips."""
         counts, expected = counts[:, : self.trained], expected[:, : self.trained]
@@ -173,6 +175,7 @@ class Corrections(nn.Module):
             due=expected.sum(1),
             expected=hours.expected_total,
             missing=missing_share(both_flows(counts), both_flows(expected)),
+            absurd=absurd,
             damping=hours.damping,
             festive=hours.calendar.festive.float(),
             rain_unknown=hours.rain_unknown.float(),
@@ -184,6 +187,7 @@ class Corrections(nn.Module):
             due=torch.cat([earlier.due, added.due]),
             expected=torch.cat([earlier.expected, added.expected]),
             missing=torch.cat([earlier.missing, added.missing]),
+            absurd=torch.cat([earlier.absurd, added.absurd]),
             damping=torch.cat([earlier.damping, added.damping]),
             festive=torch.cat([earlier.festive, added.festive]),
             rain_unknown=torch.cat([earlier.rain_unknown, added.rain_unknown]),
