@@ -19,7 +19,8 @@ def points_in_space(positions: Reals) -> Reals:
     """Converts places x (latitude, longitude) to kilometres from the Earth's centre along three axes."""
     north, east = np.radians(positions.T)
     directions = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-    return _EARTH_RADIUS_KM * np.stack(directions, axis=1)
+    points: Reals = _EARTH_RADIUS_KM * np.stack(directions, axis=1)
+    return points
 
 
 class Distances:
