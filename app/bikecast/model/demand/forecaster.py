@@ -72,7 +72,7 @@ class Forecaster:
         key = self._key(request)
         with self._lock:
             window = self._windows.get(key)
-        return window and PreparedRequest(request, window, key.row_hours)
+        return PreparedRequest(request, window, key.row_hours) if window else None
 
     def forecast_batch(self, batch: Sequence[PreparedRequest]) -> list[Forecast | BikecastError]:
         """Answers each request, or gives its error. Those that differ only in their weather share one pass."""

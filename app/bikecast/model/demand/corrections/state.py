@@ -157,7 +157,8 @@ class Corrections(nn.Module):
     def status_without_counts(self, hour: int, announced_at: Tensor) -> Status:
         """The stations' status from the training data alone."""
         activity = self.status.no_activity(self.trained + announced_at.size(0))
-        return self.status(activity, self.status.still_quiet(activity, hour), hour, announced_at.clamp(max=0))
+        status: Status = self.status(activity, self.status.still_quiet(activity, hour), hour, announced_at.clamp(max=0))
+        return status
 
     def _shut_hours(self, earlier: HourlyTotals | None, trips: Tensor, due: Tensor) -> Tensor:
         length, trips, due = trips.size(0), trips[:, : self.trained].sum(1), due[:, : self.trained].sum(1)

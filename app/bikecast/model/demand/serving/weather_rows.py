@@ -46,7 +46,7 @@ def add_provided(weather: Floats, provided: Floats, channels: Iterable[Sequence[
     fillable, told_nothing = missing.copy(), np.ones(len(weather), bool)
     for fields in channels:
         columns = np.isin(WEATHER_COLUMNS, fields)
-        left_out = missing[:, columns].all(axis=1)
+        left_out = np.asarray(missing[:, columns].all(axis=1))
         # A provider's millimetres must not overrule the caller's condition, nor the other way round.
         fillable[:, columns] &= left_out[:, None]
         told_nothing &= left_out
