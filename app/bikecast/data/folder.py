@@ -101,7 +101,7 @@ def write_settings(system: System, folder: Path) -> None:
 
 
 def write_data_set(data: DataSet, path: Path, weather: Weather | None = None) -> None:
-    """`weather` may span more than the history does."""
+    """Writes a data set folder. `weather` may span more than the history does."""
     with new_folder(path, data.system) as folder:
         write_tables(data, folder, weather)
 

@@ -37,7 +37,7 @@ class Weather:
         return pd.DataFrame(self.values, self.hours).reindex(range(first, end)).to_numpy(np.float32, copy=True)
 
     def rows(self, clock: Clock, first: int, end: int) -> list[WeatherRow]:
-        """As a forecast request takes them."""
+        """Returns the known hours from `first` up to `end`, as a forecast request takes them."""
         rows = []
         for position in np.flatnonzero((self.hours >= first) & (self.hours < end)):
             pairs = zip(WEATHER_COLUMNS, self.values[position].tolist(), strict=True)

@@ -27,8 +27,9 @@ class Town:
 
 
 def simulate(stations: int, days: int, seed: int = 0, end: int | None = None, hidden_demand: bool = False) -> Town:
-    """`stations=0` gives the system's total alone. `end` is the hour after the last one: by default the current hour.
+    """Draws a town's counts and weather for some days, up to the hour `end`: by default the current one.
 
+    `stations=0` gives the system's total alone.
     With `hidden_demand`, stations are often empty or full at their busiest, and the shares say for how long.
     """
     hours = 24 * days
@@ -85,7 +86,7 @@ def _places(count: int, random: np.random.Generator) -> tuple[tuple[Station, ...
 
 
 def _purposes(wall: NDArray[np.int64]) -> Reals:
-    """hours x (to work, home, leisure)."""
+    """Returns how much each purpose draws riders out: hours x (to work, home, leisure)."""
     epoch, hour, day = date(1970, 1, 1), wall % 24, wall // 24
     years = range((epoch + timedelta(int(day[0]))).year, (epoch + timedelta(int(day[-1]))).year + 1)
     holidays = [(holiday - epoch).days for holiday in SYSTEM.holiday_dates(years)]

@@ -45,7 +45,7 @@ from bikecast.importing.tables.times import settle_date_orders
 from bikecast.importing.trips.parsing import Parser
 from bikecast.importing.trips.steps import count_trips
 from bikecast.importing.units import parse_units
-from bikecast.importing.weather.checks import Place
+from bikecast.importing.weather.checks import Locality
 from bikecast.importing.weather.files import WeatherReader, weather_tables
 
 _ANOTHER_CITY_METRES = 100_000
@@ -126,7 +126,7 @@ class _Import:
         self._orders = settle_date_orders(dated, self.options.date_order, self.record.date_order)
         self.record.date_order = next(filter(None, self._orders.values()), self.record.date_order)
         weather_reader = WeatherReader(
-            Place(self.system.clock, self.system.latitude, self.system.longitude),
+            Locality(self.system.clock, self.system.latitude, self.system.longitude),
             self.options.weather_timezone,
             usual_order=self.record.date_order or self.options.date_order,
             choices=self._choices,
@@ -144,7 +144,7 @@ class _Import:
             history, seen = reader.history(self.report)
         stations = self._described(seen, has_new_list=bool(found.stations))
         system = self._placed(stations, any(uci.is_uci(columns.table) for columns in found.counts))
-        weather_reader.place = Place(system.clock, system.latitude, system.longitude)
+        weather_reader.place = Locality(system.clock, system.latitude, system.longitude)
         from_files = Weather.joined([weather_reader.read(table) for table in found.weather])
         weather_reader.check_units_fit(parse_units(self._given.units))
         if self.options.weather:

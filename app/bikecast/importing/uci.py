@@ -11,7 +11,7 @@ from bikecast.importing.report import ImportReport
 from bikecast.importing.tables.files import Files
 from bikecast.importing.tables.table import Table
 from bikecast.importing.tables.times import settle_date_orders
-from bikecast.importing.weather.checks import Place
+from bikecast.importing.weather.checks import Locality
 from bikecast.importing.weather.files import WeatherReader
 from bikecast.importing.weather.publishers import UCI, publisher_of
 
@@ -41,7 +41,7 @@ def read_data(path: Path) -> DataSet:
             raise InvalidInputError(f"{path} needs dates in 'dteday' and numbers in 'cnt'")
         order = settle_date_orders({table: columns.date_header}, None)[table]
         reader = CountReader(clock, clock.zone)
-        weather = reader.read(columns, order, WeatherReader(Place(clock)))
+        weather = reader.read(columns, order, WeatherReader(Locality(clock)))
     history, _ = reader.history(ImportReport())
     history.weather[:] = weather.between(history.first_hour, history.end_hour)
     return DataSet(SYSTEM, (), history)

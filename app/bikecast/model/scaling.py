@@ -18,7 +18,7 @@ _CONSTANT_BELOW = 1e-9
 
 @dataclass(frozen=True)
 class Scaling:
-    """Arrays have one column a name on their last axis. A constant column has deviation 0 and always scales to 0."""
+    """The mean and deviation of named columns, which are an array's last axis. A constant column scales to 0."""
 
     names: tuple[str, ...]
     means: tuple[float, ...]
@@ -26,7 +26,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, names: Sequence[str], values: NDArray[Any]) -> "Scaling":
-        """From rows x columns. NaN is left out, and a column with nothing else counts as constant."""
+        """Measures rows x columns. NaN is left out, and a column with nothing else counts as constant."""
         known = np.ma.masked_invalid(np.asarray(values, np.float64))
         means, deviations = np.ma.filled(known.mean(axis=0), 0.0), np.ma.filled(known.std(axis=0), 0.0)
         deviations[deviations <= _CONSTANT_BELOW * np.abs(means)] = 0
@@ -50,7 +50,7 @@ class Scaling:
         return Scaling(tuple(names), tuple(mean for mean, _ in pairs), tuple(deviation for _, deviation in pairs))
 
     def apply(self, values: NDArray[Any]) -> Floats:
-        """NaN stays NaN."""
+        """Returns the standardised values. NaN stays NaN."""
         means, factors = self._means_and_factors
         scaled: Floats = ((values - means) * factors).astype(np.float32)
         return scaled

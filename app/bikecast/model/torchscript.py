@@ -48,7 +48,7 @@ def _without_source_paths(script: io.BytesIO) -> bytes:
 
 
 def load(content: bytes) -> Any:
-    """Loading runs code: pass only bytes whose checksum was verified."""
+    """Loads a scripted module. That runs code, so pass only bytes whose checksum was verified."""
     try:
         with _no_deprecation_warning():
             module = torch.jit.load(io.BytesIO(content), map_location="cpu")

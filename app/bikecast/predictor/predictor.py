@@ -184,7 +184,7 @@ class Predictor:
             yield inputs.build_request(shape, fields, clock)
 
     def _asking_about(self, rows: object, **fields: Any) -> AbstractContextManager[PredictRequest]:
-        """`_asking`, for a table model's rows."""
+        """Yields the request for a table model's rows, as `_asking` does."""
         if isinstance(rows, PredictRequest):
             return self._asking(PredictRequest, rows, fields)
         return self._asking(PredictRequest, None, {"rows": rows, **fields})

@@ -16,7 +16,7 @@ from bikecast.model import torchscript
 from bikecast.model.demand.corrections.dispersion import DispersionModel
 from bikecast.model.demand.corrections.net_flow import NetFlowCorrection
 from bikecast.model.demand.corrections.state import Corrections
-from bikecast.model.demand.corrections.station_status import StationStatus
+from bikecast.model.demand.corrections.station_status import StationLifecycle
 from bikecast.model.demand.corrections.stations import StationCorrection, StationRatios
 from bikecast.model.demand.corrections.system import SystemCorrection
 from bikecast.model.demand.inputs.calendar import CalendarEncoder
@@ -69,7 +69,7 @@ def _demand_files(manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> di
         _load(station_correction, weights, "station_correction")
         if len(manifest["flows"]) > 1:
             net_flow = NetFlowCorrection(settings.net_flow, weights["net_weights"].tolist())
-    status = StationStatus(settings.screening, torch.tensor(facts["opened"]), torch.tensor(facts["quiet_since"]))
+    status = StationLifecycle(settings.screening, torch.tensor(facts["opened"]), torch.tensor(facts["quiet_since"]))
     system_correction = SystemCorrection(settings.system, settings.prior("temperature" in weather.names))
     dispersion = DispersionModel(settings.dispersion, len(weather.channels))
     _load(dispersion, weights, "spread")

@@ -11,7 +11,7 @@ from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.training.promotion import why_data_is_worse
-from bikecast.training.versions import KEPT_HOURS, Version, daily_errors
+from bikecast.training.versions import KEPT_HOURS, TrainedVersion, daily_errors
 
 _MOST_DAYS, _FEWEST_FAIR_DAYS = 21, 3
 _DAYS_BEFORE_SCORING = 7  # for the live correction and the weekly mean
@@ -21,11 +21,11 @@ def own_counts(model: DemandModel, observed: Observed) -> DataSet:
     """Returns a version's last weeks of training data, and the latest weeks that the service has observed."""
     forecaster = Forecaster(model, observed)
     latest_observed = observed.latest_hour(model.system.clock.current_hour()) or 0
-    end = max(Version.of(model).end_hour, latest_observed + 1)
+    end = max(TrainedVersion.of(model).end_hour, latest_observed + 1)
     return DataSet(model.system, forecaster.stations(), forecaster.counts(end - KEPT_HOURS, end))
 
 
-def compare_versions(first: Version, second: Version, data: DataSet) -> dict[str, Any]:
+def compare_versions(first: TrainedVersion, second: TrainedVersion, data: DataSet) -> dict[str, Any]:
     """Returns what each version was built on, its scores on the same days of `data`, and what the second lacks.
 
     Versions of different systems, or with no flow in common, get no scores.
@@ -51,7 +51,7 @@ def compare_versions(first: Version, second: Version, data: DataSet) -> dict[str
     return comparison | {"days": days}
 
 
-def _describe(version: Version) -> dict[str, Any]:
+def _describe(version: TrainedVersion) -> dict[str, Any]:
     model = version.model
     return {
         "version": model.version,
@@ -66,7 +66,7 @@ def _describe(version: Version) -> dict[str, Any]:
     }
 
 
-def _check_suits(data: DataSet, version: Version) -> None:
+def _check_suits(data: DataSet, version: TrainedVersion) -> None:
     model = version.model
     if difference := why_different(version.identity, Identity.of(data)):
         raise InvalidInputError(f"the data is of another system than version {model.version}: {difference}", "data")
@@ -74,7 +74,7 @@ def _check_suits(data: DataSet, version: Version) -> None:
         raise InvalidInputError(f"version {model.version} needs counts by station, and the data has none", "data")
 
 
-def _fair_days(versions: Sequence[Version], data: DataSet) -> range:
+def _fair_days(versions: Sequence[TrainedVersion], data: DataSet) -> range:
     """Returns the starts of the latest days that neither version was trained on, or else both, or else any.
 
     A version scores better on days that it has seen, so the others would flatter one of the two.

@@ -20,7 +20,7 @@ from bikecast.importing.report import some_of
 from bikecast.model.demand.model import DemandModel
 from bikecast.store.loading import load
 from bikecast.store.store import Store
-from bikecast.training.versions import Version, columns_in, daily_errors
+from bikecast.training.versions import TrainedVersion, columns_in, daily_errors
 
 _OLDER_BY_HOURS = 24  # an export that ends at midnight may replace observations that reached the afternoon
 _PART_KEPT = 0.9  # of the hours, weather and capacities: a rolling window gains and loses a little each week
@@ -77,7 +77,7 @@ def weather_hours(history: History) -> dict[str, int]:
     return {column: hours for column, hours in zip(WEATHER_COLUMNS, known, strict=True) if hours}
 
 
-def why_data_is_worse(current: Version, new: Version) -> list[str]:
+def why_data_is_worse(current: TrainedVersion, new: TrainedVersion) -> list[str]:
     """Returns each way in which the new version's data is for another system, older, or poorer."""
     if difference := why_different(current.identity, new.identity):
         return [f"it is for another bike system: {difference}"]
@@ -86,7 +86,7 @@ def why_data_is_worse(current: Version, new: Version) -> list[str]:
 
 
 def head_to_head(
-    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
+    current: TrainedVersion, new: DemandModel, trial: DemandModel, data: DataSet, origins: range
 ) -> HeadToHead | None:
     """Scores both versions on the days from `origins`, or returns None if those hold no trips for them.
 
@@ -119,7 +119,7 @@ def _promoted_latest_first(store: Store, name: str) -> list[str]:
     return []
 
 
-def _older_or_shorter(current: Version, new: Version) -> Iterator[str]:
+def _older_or_shorter(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
     if new.end_hour <= current.end_hour - _OLDER_BY_HOURS:
         new_end, current_end = (current.model.system.clock.iso(v.end_hour - 1)[:10] for v in (new, current))
         yield f"its data is older: it ends on {new_end}, not on {current_end}"
@@ -127,7 +127,7 @@ def _older_or_shorter(current: Version, new: Version) -> Iterator[str]:
         yield f"its data is shorter: {new.counted_hours // 24:,} days of counts, not {current.counted_hours // 24:,}"
 
 
-def _lost_inputs(current: Version, new: Version) -> Iterator[str]:
+def _lost_inputs(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
     had, has = current.model, new.model
     if flows := [flow for flow in had.flows if flow not in has.flows]:
         yield f"it has lost the {flows[0]}"
@@ -145,7 +145,7 @@ def _lost_inputs(current: Version, new: Version) -> Iterator[str]:
         yield "its data is synthetic"
 
 
-def _lost_weather(current: Version, new: Version) -> list[str]:
+def _lost_weather(current: TrainedVersion, new: TrainedVersion) -> list[str]:
     """Returns the weather columns that the current version uses, and that the new one's data has much less of."""
     had, has = current.model, new.model
     hours_before, hours_now = (model.manifest["data"].get("weather_hours") for model in (had, has))
@@ -155,8 +155,8 @@ def _lost_weather(current: Version, new: Version) -> list[str]:
     return [name for name in had.weather_columns if hours_now.get(name, 0) < expected * hours_before.get(name, 0)]
 
 
-def _lost_stations(current: Version, new: Version) -> Iterator[str]:
-    """Only stations in use matter: one that closed long ago may drop out of a rolling window."""
+def _lost_stations(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
+    """Names the stations in use that are lost. One that closed long ago may drop out of a rolling window."""
     active = _active_stations(current)
     columns = columns_in(new.model.stations, active)
     if lost := [station.station_id for position, station in enumerate(active) if position not in columns]:
@@ -168,14 +168,14 @@ def _lost_stations(current: Version, new: Version) -> Iterator[str]:
             yield f"it has lost the {plural} of {len(had) - kept:,} stations"
 
 
-def _active_stations(version: Version) -> list[Station]:
+def _active_stations(version: TrainedVersion) -> list[Station]:
     """Returns the stations with trips in the version's last two weeks: all, if it kept no counts or they were shut."""
     stations = version.model.stations
     trips = np.nansum(version.history.counts[-_ACTIVE_HOURS:], axis=(0, 2))
     return [station for column, station in enumerate(stations) if trips[column] >= _ACTIVE_TRIPS] or list(stations)
 
 
-def _altered_counts(current: Version, new: Version) -> Iterator[str]:
+def _altered_counts(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
     """Scores on the new data cannot show that it is wrong, but the days that both versions hold can."""
     first, end = max(current.history.first_hour, new.history.first_hour), min(current.end_hour, new.end_hour)
     flow = current.model.flow_positions[0]

@@ -19,7 +19,7 @@ KEPT_HOURS = 8 * 168  # of its training data, in a version that is not shareable
 
 
 @dataclass(frozen=True)
-class Version:
+class TrainedVersion:
     """A demand model, with what it remembers of its training data."""
 
     model: DemandModel

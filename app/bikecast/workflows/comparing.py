@@ -14,7 +14,7 @@ from bikecast.settings import Settings
 from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.comparison import compare_versions, own_counts
-from bikecast.training.versions import Version
+from bikecast.training.versions import TrainedVersion
 from bikecast.workflows.sources import Location, data_set
 
 
@@ -56,7 +56,7 @@ def compare(
         if not isinstance(model, DemandModel):
             message = f"{name} version {number} is a table model, which has no days; `models list` shows its scores"
             raise InvalidInputError(message, "name")
-        versions.append(Version.of(model))
+        versions.append(TrainedVersion.of(model))
     if data is None:
         # Counts by station serve a model of the whole system too, but not the reverse.
         newer = max(versions, key=lambda version: (bool(version.model.stations), version.has_counts, version.end_hour))

@@ -15,7 +15,7 @@ from bikecast.data.history import FLOWS
 from bikecast.data.local_times import running_hours
 from bikecast.errors import InvalidInputError
 from bikecast.importing.trips.columns import Export
-from bikecast.importing.trips.grouping import Place
+from bikecast.importing.trips.grouping import SightedPlace
 from bikecast.importing.trips.parsing import Parsed, Parser
 from bikecast.importing.trips.repeats import Repeats
 from bikecast.importing.trips.sightings import Sightings
@@ -82,7 +82,7 @@ class TripCollector:
         if examples:
             self.dropped[f"no readable start time, as in {examples[0]}"] = unread_in_all
 
-    def write_distinct(self, places: Sequence[Place], path: Path) -> Tally:
+    def write_distinct(self, places: Sequence[SightedPlace], path: Path) -> Tally:
         """Writes each trip once, in order of days."""
         place_of = np.full(len(self.sightings), -1)
         for number, place in enumerate(places):

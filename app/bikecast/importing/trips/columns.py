@@ -147,7 +147,7 @@ class TripColumns(ColumnRoles):
                 return
 
     def _find_by_position(self) -> None:
-        """Without headers only one layout explains itself: a time and a station, then a later time and a station."""
+        """Finds the columns of a file without headers: a time and a station, then a later time and a station."""
         headers = self.table.headers
         times = [position for position, header in enumerate(headers) if self.holds_moments(header)]
         if not self and len(times) == 2 and times[1] == times[0] + 2 < len(headers) - 1:

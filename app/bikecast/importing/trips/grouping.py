@@ -22,7 +22,7 @@ Group = list[Sighting]
 
 
 @dataclass(frozen=True)
-class Place:
+class SightedPlace:
     """The sightings of one station, or of something that only looks like one."""
 
     station: Station
@@ -41,7 +41,7 @@ class Place:
         return any(seen.station.station_id for seen in self.sightings)
 
 
-def group_sightings(sightings: Sequence[Sighting]) -> list[Place]:
+def group_sightings(sightings: Sequence[Sighting]) -> list[SightedPlace]:
     """Returns the places, in the order of their ids."""
     return _named(_groups(_in_their_columns(sightings)))
 
@@ -119,9 +119,9 @@ def _cell(seen: Sighting, shift: float) -> tuple[int, int] | None:
     return round(station.latitude * 500 + shift), round(station.longitude * 500 + shift)
 
 
-def _named(groups: list[Group]) -> list[Place]:
+def _named(groups: list[Group]) -> list[SightedPlace]:
     """Returns each group under its latest id, in the order of ids. A reused id stays with its latest holder."""
-    named: dict[str, Place] = {}
+    named: dict[str, SightedPlace] = {}
     spellings = Counter(found for group in groups for found in {seen.station.station_id for seen in group})
     for group in sorted(groups, key=lambda group: -max(seen.last for seen in group)):
         group.sort(key=lambda seen: (-(seen.last // DAY_SECONDS), -seen.trips))
@@ -132,5 +132,7 @@ def _named(groups: list[Group]) -> list[Place]:
         while own in named:
             own += f" (until {datetime.fromtimestamp(group[0].last, UTC):%Y-%m-%d})"
         aliases = tuple(found for found in ids if found != own and spellings[found] == 1)
-        named[own] = Place(placed.model_copy(update={"station_id": own, "name": name, "aliases": aliases}), group)
+        named[own] = SightedPlace(
+            placed.model_copy(update={"station_id": own, "name": name, "aliases": aliases}), group
+        )
     return [named[own] for own in sorted(named)]

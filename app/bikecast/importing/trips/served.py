@@ -15,7 +15,7 @@ from bikecast.importing.report import ImportReport
 from bikecast.importing.station_files import NEARBY_METRES, plain_name
 from bikecast.importing.tables.headers import meaning
 from bikecast.importing.trips.columns import Export
-from bikecast.importing.trips.grouping import Place
+from bikecast.importing.trips.grouping import SightedPlace
 from bikecast.importing.trips.sightings import EARLIER_COUNTS
 
 NO_STATION, SERVICE, OUTSIDE, LOOSE = -1, -2, -3, -4
@@ -48,7 +48,7 @@ class ServedStations:
 
 
 def served_stations(
-    places: Sequence[Place],
+    places: Sequence[SightedPlace],
     totals: Integers,
     exports: Sequence[Export],
     listed: Sequence[Station],
@@ -89,7 +89,7 @@ def served_stations(
 
 
 def _are_loose(
-    places: Sequence[Place], trips: Integers, exports: Sequence[Export], listed_names: set[str]
+    places: Sequence[SightedPlace], trips: Integers, exports: Sequence[Export], listed_names: set[str]
 ) -> list[bool]:
     """Says which names with no id are not stations: a bike left in the street, an address, or a placeholder.
 
@@ -103,7 +103,7 @@ def _are_loose(
     others = len(trips) - len(rare)
     has_addresses = len(rare) > max(2 * others, _FEWEST_ADDRESSES) and bool(busy.sum() > trips.sum() / 2)
 
-    def is_loose(place: Place, count: int, stem: str) -> bool:
+    def is_loose(place: SightedPlace, count: int, stem: str) -> bool:
         name = plain_name(place.station)
         if place.has_id or name in listed_names:
             return False

@@ -22,7 +22,7 @@ _LEAST_PEAKS = {"wind_kmh": (336, 12), "precipitation_mm": (100, 1.0)}
 
 
 @dataclass(frozen=True)
-class Place:
+class Locality:
     clock: Clock
     latitude: float | None = None
     longitude: float | None = None
@@ -53,7 +53,7 @@ class WarmestHour:
         return is_visible and self.distance() - self.doubt > _FITTING_HOURS > self.distance(shift)
 
 
-def warmest_hour(weather: Weather, place: Place) -> WarmestHour | None:
+def warmest_hour(weather: Weather, place: Locality) -> WarmestHour | None:
     """Returns the peak of the daily wave of temperature, or None if there are too few days or no wave."""
     if len(weather.hours) < 48:
         return None
@@ -78,7 +78,7 @@ def warmest_hour(weather: Weather, place: Place) -> WarmestHour | None:
     return WarmestHour(hour, doubt, solar_noon + _WARMEST_AFTER_SOLAR_NOON, offset, margin=1.7)
 
 
-def check_zone(name: str, warmest: WarmestHour | None, place: Place, option: str, is_guess: bool) -> None:
+def check_zone(name: str, warmest: WarmestHour | None, place: Locality, option: str, is_guess: bool) -> None:
     """Stops if the days are warmest at an hour at which they cannot be.
 
     A zone that the file or the user has stated is doubted only if a mix-up of UTC and local time explains the hour.
@@ -96,7 +96,7 @@ def check_zone(name: str, warmest: WarmestHour | None, place: Place, option: str
         )
 
 
-def check_values(weather: Weather, columns: WeatherColumns, place: Place) -> None:
+def check_values(weather: Weather, columns: WeatherColumns, place: Locality) -> None:
     """Stops if a column cannot be in the unit that was taken for it. The user's own `--unit` settles it."""
     for role, chosen in columns.units.items():
         column = quantity(role)

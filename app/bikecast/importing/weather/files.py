@@ -25,7 +25,7 @@ from bikecast.importing.tables.hourly import HourReader, RowHours
 from bikecast.importing.tables.table import Rows, Table
 from bikecast.importing.tables.times import DateOrder, settle_date_orders
 from bikecast.importing.units import Unit, parse_units, plain, quantity
-from bikecast.importing.weather.checks import Place, check_values, check_zone, warmest_hour
+from bikecast.importing.weather.checks import Locality, check_values, check_zone, warmest_hour
 from bikecast.importing.weather.columns import WEATHER_ROLES, WeatherColumns
 from bikecast.importing.weather.publishers import METEOSTAT_BULK_HEADER
 
@@ -45,7 +45,7 @@ def read_weather(
 ) -> Weather:
     """Reads a weather file or folder. `timezone` is that of times with no offset, if not the system's."""
     choices = parse_roles("--column", columns, (*TIME_ROLES, *WEATHER_ROLES))
-    reader = WeatherReader(Place(clock), timezone, date_order, choices=choices, units=parse_units(units))
+    reader = WeatherReader(Locality(clock), timezone, date_order, choices=choices, units=parse_units(units))
     with Files(encoding) as files:
         weather = Weather.joined([reader.read(table) for table in weather_tables(path, files)])
     reader.check_units_fit(reader.units)
@@ -61,7 +61,7 @@ def weather_tables(path: Path, files: Files) -> list[Table]:
 
 @dataclass
 class WeatherReader:
-    place: Place
+    place: Locality
     timezone: str | None = None
     date_order: DateOrder | None = None
     usual_order: DateOrder | None = None

@@ -10,13 +10,17 @@ _MAX_SKEW = 3.0  # the approximation below fails past it, where nearly every cou
 
 
 def negative_log_likelihood(count: Tensor, log_mean: Tensor, log_dispersion: Tensor) -> Tensor:
+    """Returns minus the log of each count's probability."""
     size, log_odds = torch.exp(-log_dispersion), log_mean + log_dispersion
     choices = torch.lgamma(count + size) - torch.lgamma(size) - torch.lgamma(count + 1)
     return (count + size) * torch.nn.functional.softplus(log_odds) - count * log_odds - choices
 
 
 def smooth_quantiles(mean: Tensor, dispersion: Tensor, levels: Sequence[float]) -> Tensor:
-    """Adds an axis of levels before the last. Wilson and Hilferty's cube, matched in mean, variance and skew."""
+    """Returns unrounded quantiles, with an axis of levels before the last.
+
+    They are Wilson and Hilferty's cube of a normal quantile, matched in mean, variance and skew.
+    """
     normal = torch.tensor([NormalDist().inv_cdf(level) for level in levels]).unsqueeze(-1)
     mean, excess = mean.unsqueeze(-2), (dispersion * mean).unsqueeze(-2)
     deviation = (mean * (1 + excess) + 1e-12).sqrt()
@@ -26,7 +30,7 @@ def smooth_quantiles(mean: Tensor, dispersion: Tensor, levels: Sequence[float]) 
 
 
 def quantiles(mean: Tensor, dispersion: Tensor, levels: Sequence[float]) -> Tensor:
-    """Whole numbers that never cross. Whether one is 0 is exact, since that decides most station-hours."""
+    """Returns whole quantiles that never cross. Whether one is 0 is exact: that decides most station-hours."""
     chance_of_none = torch.exp(-torch.log1p(dispersion * mean) / dispersion).unsqueeze(-2)
     some = chance_of_none < torch.tensor(levels).unsqueeze(-1)
     return smooth_quantiles(mean, dispersion, levels).round_().clamp_(1, 2**30).mul_(some).int()

@@ -68,7 +68,7 @@ class Forecast:
 
     @property
     def mean(self) -> Floats:
-        """hours x stations x flows."""
+        """The stations' expected trips: hours x stations x flows, like `dispersion`."""
         return self.batch.means[self.position, 1:].transpose(2, 0, 1)
 
     @property
@@ -77,7 +77,7 @@ class Forecast:
 
     @property
     def system_mean(self) -> Floats:
-        """hours x flows."""
+        """The system's expected trips: hours x flows, like `system_dispersion`."""
         return self.batch.means[self.position, :1].squeeze(0).T
 
     @property

@@ -20,7 +20,10 @@ from bikecast.model.demand.serving.weather_units import wrong_units
 
 
 class DemandModel:
-    """`network` is the version's `model.pt`, a scripted `DemandNetwork`. Call it within `torchscript.running()`."""
+    """A version's `model.pt`, with what is known of its training.
+
+    `network` is a scripted `DemandNetwork`. Call it within `torchscript.running()`.
+    """
 
     def __init__(self, name: str, version: str, manifest: dict[str, Any], files: Mapping[str, bytes]) -> None:
         self.name, self.version, self.manifest = name, version, manifest
@@ -47,8 +50,9 @@ class DemandModel:
             raise InvalidInputError(f"{field}: {reason}", "weather")
 
     def hours(self, first_hour: int, count: int) -> Hours:
+        """Returns consecutive hours of the system's clock, as the network takes them."""
         return hours_of(self.system, first_hour, count)
 
     def weather_tensor(self, weather: Floats) -> Tensor:
-        """From an array that ends in WEATHER_COLUMNS to the fields that the network reads."""
+        """Picks the fields that the network reads from an array that ends in WEATHER_COLUMNS."""
         return torch.from_numpy(weather.take(self._weather_positions, axis=-1))

@@ -17,7 +17,7 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.network.ensemble import LAYERS
 from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
-from bikecast.model.inspection.dissection import Miss, check_actual, check_size, dissect
+from bikecast.model.inspection.dissection import Residuals, check_actual, check_size, dissect
 from bikecast.model.inspection.labels import label_neurons
 from bikecast.model.inspection.requests import DemandActivationsRequest
 from bikecast.model.inspection.sample_year import sample_year
@@ -51,14 +51,14 @@ def activations(
     return {"forecast": traced.forecast.document()} | dissection
 
 
-def _miss(model: DemandModel, given: Mapping[str, Sequence[float | None]], mean: Floats) -> Miss:
+def _miss(model: DemandModel, given: Mapping[str, Sequence[float | None]], mean: Floats) -> Residuals:
     actual = np.full(mean.shape, np.nan)
     for flow, counts in given.items():
         if flow not in model.flows:
             raise InvalidInputError(f"no flow {flow!r:.60}; this model has {', '.join(model.flows)}", "actual")
         check_actual(len(counts), len(mean), "hours")
         actual[:, model.flows.index(flow)] = counts
-    return Miss(actual, lambda change: mean * np.exp(change.clip(-20, 20)))
+    return Residuals(actual, lambda change: mean * np.exp(change.clip(-20, 20)))
 
 
 def _survey(model: DemandModel) -> list[Layer]:

@@ -16,7 +16,9 @@ _BLAME_STEPS, _NUDGE = 4, 1e-3
 
 
 @dataclass(frozen=True)
-class Miss:
+class Residuals:
+    """What happened, beside what the network predicted."""
+
     actual: NDArray[Any]
     """rows x outputs; NaN is unknown."""
     predict: Callable[[NDArray[Any]], NDArray[Any]]
@@ -62,10 +64,11 @@ def dissect(
     terms: Mapping[str, NDArray[Any]],
     unscaled: Floats,
     top: int | None,
-    miss: Miss | None,
+    miss: Residuals | None,
 ) -> dict[str, Any]:
-    """An `answers.Dissection`. `terms` (each rows x outputs) are what the output holds beside neurons and bias.
+    """Returns an `answers.Dissection`: the layers, each last neuron's contribution, and their ranking.
 
+    `terms` (each rows x outputs) are what the output holds beside neurons and bias.
     `unscaled` is the last layer without `scale_neurons`, so that a neuron stays among the top when it is silenced.
     """
     last = anatomy.layers[-1]
@@ -107,7 +110,7 @@ def dissect(
 
 
 def plain(values: Any) -> Floats:
-    """As orjson can write it, and no more digits than the network has."""
+    """Returns an array that orjson can write, with no more digits than the network has."""
     return np.ascontiguousarray(values, np.float32)
 
 

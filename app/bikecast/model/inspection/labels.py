@@ -48,7 +48,10 @@ class Facet:
 
 
 def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
-    """`values` is rows x neurons. Each condition is the facet that best explains the neuron within those before it."""
+    """Says in words where each neuron fires, from its values (rows x neurons).
+
+    Each condition is the facet that best explains the neuron within those before it.
+    """
     deviations = values.std(axis=0)
     constant = deviations < 1e-5
     standard = ((values - values.mean(axis=0)) / np.where(constant, np.inf, deviations)).astype(np.float32)

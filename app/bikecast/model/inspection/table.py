@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
-from bikecast.model.inspection.dissection import Miss, check_actual, check_size, dissect, plain
+from bikecast.model.inspection.dissection import Residuals, check_actual, check_size, dissect, plain
 from bikecast.model.inspection.labels import Facet, label_neurons
 from bikecast.model.inspection.requests import TableActivationsRequest, check_values
 from bikecast.model.table.columns import is_empty
@@ -79,7 +79,7 @@ def explain(model: TableModel, rows: Sequence[Row]) -> dict[str, Any]:
     return {"predictions": model.target.predictions(outputs), "outputs": explained}
 
 
-def _miss(model: TableModel, given: Sequence[Cell], outputs: NDArray[Any]) -> Miss:
+def _miss(model: TableModel, given: Sequence[Cell], outputs: NDArray[Any]) -> Residuals:
     check_actual(len(given), len(outputs), "rows")
     known = [row for row, value in enumerate(given) if not is_empty(value)]
 
@@ -88,4 +88,4 @@ def _miss(model: TableModel, given: Sequence[Cell], outputs: NDArray[Any]) -> Mi
 
     actual = np.full_like(outputs, np.nan)
     actual[known] = model.target.encode([given[row] for row in known], refusal)
-    return Miss(actual, lambda change: model.target.expected(outputs + change))
+    return Residuals(actual, lambda change: model.target.expected(outputs + change))

@@ -13,7 +13,7 @@ Progress = Callable[[float], None]
 def descend(
     groups: Sequence[dict[str, Any]], steps: int, loss: Callable[[], Tensor], progress: Progress
 ) -> Iterator[int]:
-    """Yields after each step. The rate of each group of parameters warms up briefly, then falls to nothing."""
+    """Lowers the loss by AdamW, and yields after each step. Each group's rate warms up, then falls to nothing."""
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
     rates = [group["lr"] for group in optimiser.param_groups]
     for step in range(steps):
@@ -27,4 +27,5 @@ def descend(
 
 
 def part_of(progress: Progress, begin: float, end: float) -> Progress:
+    """Returns the progress of a step that takes the whole from `begin` to `end`."""
     return lambda done: progress(begin + done * (end - begin))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bikecast.data.history import DataSet
 from bikecast.model.demand.corrections.screening import known_counts
-from bikecast.model.demand.corrections.station_status import StationStatus
+from bikecast.model.demand.corrections.station_status import StationLifecycle
 from bikecast.model.demand.inputs.calendar import Calendar, CalendarEncoder
 from bikecast.model.demand.inputs.hours import hours_of
 from bikecast.model.demand.inputs.observance import Observance
@@ -32,7 +32,7 @@ class Examples:
     weather_encoder: WeatherEncoder
     scaling: Scaling
     weather: Tensor
-    status: StationStatus
+    status: StationLifecycle
     counts: Tensor
     """hours x stations x flows, like `exposure`. Both are 0 where a count says nothing about demand."""
     exposure: Tensor

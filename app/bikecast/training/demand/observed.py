@@ -9,7 +9,7 @@ from bikecast.data.history import DataSet, History, check_size
 from bikecast.data.identity import Identity, why_different
 from bikecast.errors import InvalidInputError
 from bikecast.live.observations import Observations
-from bikecast.model.demand.corrections.station_status import NEVER, StationStatus
+from bikecast.model.demand.corrections.station_status import NEVER, StationLifecycle
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.serving.merging import fill_complete_hours, fill_unknown, in_columns
@@ -64,7 +64,7 @@ def _without_unproven(data: DataSet, imported: int) -> DataSet:
         return data
     has_trips = torch.from_numpy((history.counts[:, imported:] > 0).any(axis=-1))
     never = torch.full((has_trips.size(1),), NEVER)
-    status = StationStatus(default_settings().screening, never, never)
+    status = StationLifecycle(default_settings().screening, never, never)
     activity = status.advance(status.no_activity(len(never)), history.first_hour, has_trips, has_trips)
     proven = status.proof(activity, activity.last_trip + 1) == 1
     kept = [*range(imported), *(imported + proven.nonzero()[:, 0]).tolist()]

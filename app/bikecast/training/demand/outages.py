@@ -6,7 +6,7 @@ from torch import Tensor
 
 from bikecast.model.demand.corrections.plausibility import Plausibility
 from bikecast.model.demand.corrections.screening import Screening, both_flows
-from bikecast.model.demand.corrections.station_status import NEVER, StationStatus
+from bikecast.model.demand.corrections.station_status import NEVER, StationLifecycle
 from bikecast.model.demand.inputs.calendar import Calendar
 from bikecast.model.demand.settings import DemandSettings
 
@@ -16,7 +16,7 @@ _STATIONS_AT_ONCE = 128  # bounds the memory that years of a large city take
 
 def mask_outages(
     first_hour: int, counts: Tensor, exposure: Tensor, calendar: Calendar, settings: DemandSettings
-) -> StationStatus:
+) -> StationLifecycle:
     """Makes absurd counts, a shut system and silent stations unknown, in place. Returns the stations' status.
 
     No network exists yet, so plain averages stand in for the trips that were due.
@@ -33,7 +33,7 @@ def mask_outages(
     total, total_due = trips.sum(1), due.sum(1)
     shut = Plausibility(settings.doubts).shut_hours(total, _due_by_hour_and_month(total, total_due, calendar))
     _make_unknown(counts, exposure, shut[:, None, None])
-    status = StationStatus(settings.screening, opened, torch.full_like(opened, NEVER))
+    status = StationLifecycle(settings.screening, opened, torch.full_like(opened, NEVER))
     if len(opened) == 1:
         return status
 
@@ -44,11 +44,11 @@ def mask_outages(
         _make_unknown(counts[:, columns], exposure[:, columns], silent[..., None])
         quiet[columns] = silence.is_long
     end_hour, window = first_hour + len(trips), min(settings.state.window_hours, len(trips))
-    listed = StationStatus(settings.screening, opened.where(has_row[-window:].any(0), NEVER), status.quiet_since)
+    listed = StationLifecycle(settings.screening, opened.where(has_row[-window:].any(0), NEVER), status.quiet_since)
     lately = listed.advance(listed.no_activity(len(opened)), end_hour - window, trips[-window:] > 0, has_row[-window:])
     quiet |= listed.absent(lately, end_hour) | (opened != NEVER) & (lately.hours_with_trips == 0)
     after_last_trip = torch.where(trips.any(0), end_hour - (trips > 0).flip(0).byte().argmax(0), first_hour)
-    return StationStatus(settings.screening, opened, torch.where(quiet, after_last_trip, NEVER))
+    return StationLifecycle(settings.screening, opened, torch.where(quiet, after_last_trip, NEVER))
 
 
 def _due_by_hour_and_month(total: Tensor, flat_due: Tensor, calendar: Calendar) -> Tensor:

@@ -18,7 +18,7 @@ from bikecast.training.demand.fit import Fitted, fit
 from bikecast.training.report.findings import Findings, HeldOut
 from bikecast.training.report.page import REPORT_FILE, render
 from bikecast.training.scores import Errors
-from bikecast.training.versions import Version
+from bikecast.training.versions import TrainedVersion
 
 FEWEST_DAYS = 10
 _VALIDATION_DAYS = 21
@@ -86,7 +86,7 @@ def train(
     head_to_head = None
     if promote is not False and (current := promotion.served_model(store, name)):
         new = DemandModel(name, version, manifest, files)
-        objections, head_to_head = _objections(Version.of(current), new, trial, data, origins, effort)
+        objections, head_to_head = _objections(TrainedVersion.of(current), new, trial, data, origins, effort)
     promoted = not objections if promote is None else promote
     if promoted:
         store.promote(name, version)
@@ -94,10 +94,10 @@ def train(
 
 
 def _objections(
-    current: Version, new: DemandModel, trial: DemandModel, data: DataSet, origins: range, effort: float
+    current: TrainedVersion, new: DemandModel, trial: DemandModel, data: DataSet, origins: range, effort: float
 ) -> tuple[list[str], promotion.HeadToHead | None]:
     """Returns why the new version should not replace the current one, and how the two score if they can be compared."""
-    new_version = Version(new, new.metadata.spans, data.history)
+    new_version = TrainedVersion(new, new.metadata.spans, data.history)
     if objections := promotion.why_data_is_worse(current, new_version):
         return objections, None
     head_to_head = promotion.head_to_head(current, new, trial, data, origins)

@@ -36,7 +36,7 @@ class NetFlowFeatures(NamedTuple):
 
 
 def usual_in(usual: UsualNetFlow, slot: Tensor) -> UsualNetFlow:
-    """From slots to the hours that fall in them."""
+    """The usual net flow of each hour, given its slot."""
     return UsualNetFlow(usual.net[slot], usual.evidence[slot], usual.system_trips[slot])
 
 

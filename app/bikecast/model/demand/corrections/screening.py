@@ -33,7 +33,7 @@ def counts_and_exposure(counts: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]
 
 
 def known_counts(history: History, flows: list[int]) -> tuple[Tensor, Tensor]:
-    """`counts_and_exposure` for some flows of a history."""
+    """The counts and exposure of some flows of a history, with 0 in both where a count is unknown."""
     counts, shares = (torch.from_numpy(values.take(flows, axis=-1)) for values in (history.counts, history.shares))
     return counts_and_exposure(counts, shares)
 

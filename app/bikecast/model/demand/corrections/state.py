@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from bikecast.model.demand.corrections.net_flow import NetFlowCorrection, NetFlowFeatures
 from bikecast.model.demand.corrections.plausibility import HourlyTotals, Plausibility, missing_share
 from bikecast.model.demand.corrections.screening import Screening, Silence, Volumes, both_flows
-from bikecast.model.demand.corrections.station_status import Activity, StationStatus, Status
+from bikecast.model.demand.corrections.station_status import Activity, StationLifecycle, Status
 from bikecast.model.demand.corrections.stations import StationCorrection, StationFeatures, share_out
 from bikecast.model.demand.corrections.system import SystemCorrection, SystemHistory, SystemPosterior
 from bikecast.model.demand.inputs.calendar import Calendar, slots, week_hours
@@ -66,7 +66,7 @@ class Corrections(nn.Module):
     def __init__(
         self,
         settings: DemandSettings,
-        status: StationStatus,
+        status: StationLifecycle,
         system: SystemCorrection,
         stations: StationCorrection | None,
         net_flow: NetFlowCorrection | None,

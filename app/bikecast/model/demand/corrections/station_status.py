@@ -34,7 +34,7 @@ class Status(NamedTuple):
     """0 for one that is announced and has yet to open, else 1."""
 
 
-class StationStatus(nn.Module):
+class StationLifecycle(nn.Module):
     """Stations are the trained ones, then those that were added since. A whole system counts as one station."""
 
     settings: ScreeningSettings

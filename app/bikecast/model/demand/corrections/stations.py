@@ -41,7 +41,7 @@ class StationFeatures(NamedTuple):
 
 
 def share_out(counts: Tensor, expected: Tensor, trained: int) -> Tensor:
-    """`expected` (hours x stations x flows), scaled to the trips that the first `trained` stations had in each hour."""
+    """Scales `expected` (hours x stations x flows) to each hour's trips at the first `trained` stations."""
     return expected * counts[:, :trained].sum(1, True).div(expected[:, :trained].sum(1, True).clamp(min=1e-9))
 
 
@@ -122,7 +122,7 @@ class StationRatios(nn.Module):
         return StationFeatures(constant, gained, by_slot, by_week_hour)
 
     def inputs(self, features: StationFeatures, slot: Tensor, week_hour: Tensor, lead: Tensor) -> Tensor:
-        """`RATIOS` and then `CONTEXT` for some coming hours: features x hours x stations x flows."""
+        """Stacks `RATIOS` and then `CONTEXT` for some coming hours: features x hours x stations x flows."""
         named = features.constant.copy()
         named["week_hour"] = features.by_week_hour[week_hour]
         still_there = faded(lead / 24 - 1)[:, None, None]  # a bike can leave only once

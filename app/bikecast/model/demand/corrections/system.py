@@ -88,7 +88,7 @@ class SystemCorrection(nn.Module):
         self.register_buffer("noise", torch.tensor(list(prior.noise.values())))
 
     def features(self, calendar: Calendar, damping: Tensor, temperature: Tensor) -> Tensor:
-        """hours x features, given the network's damping and its scaled temperature in each hour."""
+        """Each hour's features, given the network's damping and its scaled temperature in each hour."""
         groups = calendar_features(calendar)
         groups["damping"], groups["temperature"] = -damping[:, None], temperature[:, None]
         return torch.cat([groups[name] for name in self.groups], -1)

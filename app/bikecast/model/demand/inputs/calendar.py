@@ -141,7 +141,7 @@ class CalendarEncoder(nn.Module):
         return columns
 
     def _daylight(self, starts: Tensor) -> Tensor:
-        """From -1 at night to 1 by day: the sun's height in the middle of the hour, squashed."""
+        """The sun's height in the middle of each hour, squashed to -1 at night and 1 by day."""
         latitude, longitude = math.radians(self.position[0]), self.position[1]
         days = (starts.double() / 3600 + 0.5) / 24
         declination = math.radians(-23.44) * torch.cos(2 * math.pi * (days + 10) / self.year_days)

@@ -44,7 +44,7 @@ def _millimetres(fields: list[Tensor]) -> Tensor:
 
 
 def _wetness(fields: list[Tensor]) -> Tensor:
-    """From 0 to 1: whether it rains matters more than how much."""
+    """The rain on a scale from 0 to 1, since whether it rains matters more than how much."""
     millimetres = _millimetres(fields)
     return millimetres / (millimetres + 0.3)
 

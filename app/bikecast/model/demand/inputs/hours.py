@@ -25,7 +25,7 @@ class Hours(NamedTuple):
 
 
 def hours_of(system: System, first_hour: int, count: int) -> Hours:
-    """`count` hours of a system's clock, with its holidays."""
+    """Returns `count` hours of a system's clock, with its holidays."""
     clock = system.clock
     offsets = torch.from_numpy(clock.utc_offsets(first_hour, count))
     starts = torch.arange(first_hour, first_hour + count) * HOUR_SECONDS + -offsets % HOUR_SECONDS

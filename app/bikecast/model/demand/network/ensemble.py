@@ -12,7 +12,7 @@ def _weights(members: int, inputs: int, outputs: int, deviation: float) -> nn.Pa
 
 
 def side_by_side(layer: Tensor) -> Tensor:
-    """From members x rows x neurons to rows x all members' neurons."""
+    """Lays members x rows x neurons out as rows x all members' neurons."""
     return layer.transpose(0, 1).flatten(1)
 
 

@@ -86,7 +86,7 @@ class BatchResult:
         return [Forecast(batch, position, *about_weather) for position, about_weather in enumerate(answers)]
 
     def _as_asked(self, request: ForecastRequest) -> ForecastBatch:
-        """With the request's closures, stations and quantiles."""
+        """Returns the batch with the request's closures, stations and quantiles."""
         model, window, mean, dispersion = self.model, self.window, self.mean, self.dispersion
         if request.closures:
             open_shares = torch.from_numpy(window.open_shares(request.closures, model.system.clock))
