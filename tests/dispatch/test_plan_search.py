@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bikecast.dispatch.demand import Demand
-from bikecast.dispatch.plans.problem import Problem, Spell, Stations, Tuning, Van
+from bikecast.dispatch.plans.problem import RoutingProblem, Spell, Stations, Tuning, Van
 from bikecast.dispatch.plans.request import Pace, VanCosts
 from bikecast.dispatch.plans.routes import plan_routes
 from bikecast.dispatch.plans.stock_ahead import StockAhead
@@ -28,7 +28,9 @@ def small_town(seed, size, vans, capacity, minutes):
         for _ in range(vans)
     )
     travel = Travel(random.uniform(0, 2 / 111, (size + 1, 2)), PACE.speed_kmh)
-    return Problem(stations, Demand.of(mean, np.full_like(mean, 0.1)), boundaries, fleet, None, travel, PACE, COSTS, 60)
+    return RoutingProblem(
+        stations, Demand.of(mean, np.full_like(mean, 0.1)), boundaries, fleet, None, travel, PACE, COSTS, 60
+    )
 
 
 class Referee:

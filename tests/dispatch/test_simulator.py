@@ -10,7 +10,7 @@ from bikecast.data.simulation import SYSTEM, simulate
 from bikecast.data.system import Station
 from bikecast.dispatch.plans.planner import plan
 from bikecast.dispatch.plans.request import PlanRequest
-from bikecast.dispatch.simulator import Order, Simulator, Totals, Trip, trips_from_counts
+from bikecast.dispatch.simulator import Order, Ride, Simulator, Totals, trips_from_counts
 from bikecast.errors import InvalidInputError
 from bikecast.live.observations.request import ObservationsRequest
 from bikecast.training.van_backtest import replay_vans
@@ -22,7 +22,7 @@ ZERO = SYSTEM.clock.start(END)
 def street(*trips, vans=0):
     """Three stations of 4 docks, 1 km and 3 km from the first. The van starts at the middle one."""
     stations = [Station(station_id=str(km), latitude=km / 111.195, longitude=0, capacity=4) for km in (0, 1, 3)]
-    rides = [Trip(ZERO + 60 * start, ZERO + 60 * end, *ends) for start, end, *ends in trips]
+    rides = [Ride(ZERO + 60 * start, ZERO + 60 * end, *ends) for start, end, *ends in trips]
     return Simulator(stations, SYSTEM.clock, END, rides, vans)
 
 

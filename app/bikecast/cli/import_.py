@@ -24,7 +24,7 @@ EncodingOption = Annotated[
 def import_(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The data set folder to write.")],
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILE_OR_FOLDER...", help="Trip exports or hourly counts.")
+        list[Path] | None, typer.Argument(metavar="FILE_OR_FOLDER...", help="Ride exports or hourly counts.")
     ] = None,
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The system's zone, such as Europe/Oslo. --append needs none.")

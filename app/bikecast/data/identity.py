@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from bikecast.data.geography import km_between, points_in_space
 from bikecast.data.history import DataSet, History
 from bikecast.data.system import Station, System, station_index
 
-_KM_PER_DEGREE = 111.2
 _SAME_SPOT_KM = 0.03  # a renumbered station
 _MOVED_KM = 0.5  # a station that kept its id
 _SAME_CITY_KM = 40
@@ -86,26 +86,20 @@ def _positions(places: Sequence[Station | System]) -> NDArray[np.float64]:
     return np.array([(place.latitude, place.longitude) for place in places], np.float64)
 
 
-def _km(position: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Returns the distance from one position to each of the others, on a flat map."""
-    north, east = (others - position).T
-    return np.asarray(_KM_PER_DEGREE * np.hypot(north, east * np.cos(np.radians(position[0]))))
-
-
 def _km_apart(old: Identity, new: Identity) -> float:
     """Returns the distance between the systems' centres, or 0 if either is unknown."""
     old_centre, new_centre = (np.median(_positions(_placed(i.stations) or [i.system]), axis=0) for i in (old, new))
-    return float(np.nan_to_num(_km(old_centre, new_centre[None])[0]))
+    return float(np.nan_to_num(km_between(old_centre, new_centre)))
 
 
 def _matching_part(old: Sequence[Station], new: Sequence[Station]) -> float:
     """Returns the part of the smaller set of stations that the larger one has too."""
     fewer, more = sorted((old, new), key=len)
-    index, positions = station_index(more), _positions(more)
+    index, points = station_index(more), points_in_space(_positions(more))
     names = {station.name for station in more if station.name}
     matches = 0
-    for station, position in zip(fewer, _positions(fewer), strict=True):
-        km = _km(position, positions)
+    for station, point in zip(fewer, points_in_space(_positions(fewer)), strict=True):
+        km = np.linalg.norm(points - point, axis=1)
         same_id = next((index[name] for name in (station.station_id, *station.aliases) if name in index), None)
         if (km <= _SAME_SPOT_KM).any():
             matches += 1

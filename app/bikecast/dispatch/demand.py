@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bikecast.data.arrays import Integers, Reals
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers, Reals
 from bikecast.errors import TooLargeError
 
 MAX_WORK = 5_000_000_000  # steps x stock levels, which take some seconds: two weeks for 3,000 busy stations

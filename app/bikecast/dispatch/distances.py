@@ -5,22 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.data.arrays import Integers, Reals
+from bikecast.data.geography import points_in_space
 
-_EARTH_RADIUS_KM = 6371.0
 _LOTS = (0.5, 0.3, 0.1, 0.03, 0.01)  # as parts of all places
 _FROM_ANYWHERE = 2  # a whole district may be short of bikes
 _ALL_PAIRS = 10_000  # up to here every pair is offered to the solver
 _PLACES_AT_ONCE = 64
 _JITTER_KM = 0.01  # so that places at one spot do not all choose the same partners
-
-
-def points_in_space(positions: Reals) -> Reals:
-    """Converts places x (latitude, longitude) to kilometres from the Earth's centre along three axes."""
-    north, east = np.radians(positions.T)
-    directions = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-    points: Reals = _EARTH_RADIUS_KM * np.stack(directions, axis=1)
-    return points
 
 
 class Distances:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.data.arrays import Integers, Reals
 
 _UNITS_A_FAILURE = 1000  # the solver takes whole numbers
 

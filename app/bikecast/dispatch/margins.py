@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bikecast.data.arrays import Integers, Reals
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers, Reals
 from bikecast.dispatch.risk import FailureCurves
 
 # A van may find fewer bikes or docks than it was sent for, but no more often than this.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.data.arrays import Integers, Reals
 from bikecast.dispatch.distances import Distances
 from bikecast.dispatch.flow import Arcs, cheapest_flow
 from bikecast.dispatch.margins import Margins

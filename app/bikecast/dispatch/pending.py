@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers
+from bikecast.data.arrays import Integers
 from bikecast.dispatch.request import RebalanceRequest
 from bikecast.dispatch.situation import Situation
 from bikecast.errors import InvalidInputError

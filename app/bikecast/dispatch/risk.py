@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bikecast.data.arrays import Integers
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.walk import Future, certain_stock, failures_to_come, level_offsets, stock_to_come
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bikecast.clock import HOUR_SECONDS, Clock
+from bikecast.data.arrays import Integers, Reals
+from bikecast.data.geography import points_in_space
 from bikecast.data.history import FLOWS, SHARES, History
 from bikecast.data.system import Station
-from bikecast.dispatch.arrays import Integers, Reals
-from bikecast.dispatch.distances import points_in_space
 from bikecast.dispatch.plans.answer import Plan
 from bikecast.dispatch.plans.request import Pace
 
@@ -26,7 +26,7 @@ VAN_CAPACITY = 20
 _SHORTEST_TRIP_SECONDS = 120
 
 
-class Trip(NamedTuple):
+class Ride(NamedTuple):
     start: float
     end: float
     origin: int
@@ -61,7 +61,7 @@ class Totals:
     km: float = 0.0
 
 
-def trips_from_counts(history: History, clock: Clock, random: np.random.Generator) -> Iterator[Trip]:
+def trips_from_counts(history: History, clock: Clock, random: np.random.Generator) -> Iterator[Ride]:
     """Yields trips that have these hourly counts: each day's departures are paired in order with its arrivals.
 
     Where a day has fewer arrivals or more, some are used twice or left out, so that no bike is lost or made.
@@ -74,7 +74,7 @@ def trips_from_counts(history: History, clock: Clock, random: np.random.Generato
         if len(starts) and len(ends):
             paired = np.arange(len(starts)) * len(ends) // len(starts)
             ends = np.maximum(ends[paired], starts + _SHORTEST_TRIP_SECONDS)
-            yield from map(Trip, starts.tolist(), ends.tolist(), origins.tolist(), destinations[paired].tolist())
+            yield from map(Ride, starts.tolist(), ends.tolist(), origins.tolist(), destinations[paired].tolist())
 
 
 def _moments(counts: Integers, start: int, random: np.random.Generator) -> tuple[Reals, Integers]:
@@ -89,7 +89,7 @@ class Simulator:
     """`stations` all have a position and a capacity, and start half full. `trips` are in order of their start."""
 
     def __init__(
-        self, stations: Sequence[Station], clock: Clock, first_hour: int, trips: Iterable[Trip], vans: int
+        self, stations: Sequence[Station], clock: Clock, first_hour: int, trips: Iterable[Ride], vans: int
     ) -> None:
         self.ids, self.clock, self.pace = [station.station_id for station in stations], clock, Pace()
         self.docks = np.array([station.capacity for station in stations], np.int64)
@@ -182,7 +182,7 @@ class Simulator:
         if trip := next(self._trips, None):
             self._at(trip.start, partial(self._depart, trip))
 
-    def _depart(self, trip: Trip) -> None:
+    def _depart(self, trip: Ride) -> None:
         self._await_rider()
         self.totals.trips += 1
         if not self.stock[trip.origin]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from bikecast.data.arrays import Integers
 from bikecast.data.gbfs_status import SystemStatus
 from bikecast.data.history import FLOWS
 from bikecast.data.system import Station, station_index
 from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.answer import Basis, SkippedStation
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.request import DispatchRequest
 from bikecast.dispatch.stock import Stock, read_stock

@@ -1,6 +1,5 @@
 """Whether a stock is this system's, and of the time that is asked about."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from bikecast.clock import HOUR_SECONDS
 from bikecast.data.gbfs_status import Position, StationStatus, SystemStatus
+from bikecast.data.geography import km_between
 from bikecast.data.system import Station, System, station_index
 from bikecast.dispatch.stock_request import Placed
 from bikecast.errors import InvalidInputError, TooLargeError
@@ -18,7 +18,6 @@ from bikecast.model.demand.request import MAX_STATIONS
 SAME_STATION_KM = 5
 """No station is moved further than this and keeps its riders."""
 _SAME_CITY_KM = 100
-_KM_PER_DEGREE = 111.2
 # Among this many stations, a few ids may match by chance.
 _MANY_STATIONS, _FEWEST_MATCHES, _LEAST_MATCHED_PART = 10, 3, 0.25
 _HOURS_AHEAD, _HOURS_OLD, _HOURS_OLD_OVERNIGHT = 2, 4, 18
@@ -35,7 +34,7 @@ class Match(NamedTuple):
     def km_apart(self) -> float | None:
         """How far the stock and the model put it apart, if both place it."""
         recorded = self.known and position_of(self.known)
-        return _km(self.position, recorded) if self.position and recorded else None
+        return float(km_between(self.position, recorded)) if self.position and recorded else None
 
 
 def match_status(status: SystemStatus, system: System, known: Sequence[Station]) -> dict[str, int]:
@@ -74,7 +73,7 @@ def check_positions(matches: Sequence[Match], system: System, field: str) -> Non
     if distances:
         km, limit = median_low(distances), SAME_STATION_KM
     elif centre := position_of(system):
-        km = min((_km(match.position, centre) for match in matches if match.position), default=0)
+        km = min((float(km_between(match.position, centre)) for match in matches if match.position), default=0)
         limit = _SAME_CITY_KM
     else:
         return
@@ -113,12 +112,6 @@ def _match_ids(stations: Sequence[StationStatus], index: Mapping[str, int]) -> d
             if column is not None and column not in taken:
                 columns.setdefault(station.station_id, column)
     return columns
-
-
-def _km(one: Position, other: Position) -> float:
-    """Returns a distance on a flat map, which is exact enough to tell one place from another."""
-    north, east = one[0] - other[0], math.remainder(one[1] - other[1], 360)
-    return _KM_PER_DEGREE * math.hypot(north, east * math.cos(math.radians((one[0] + other[0]) / 2)))
 
 
 def _written(moment: datetime) -> str:

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bikecast.data.arrays import Integers, Reals
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers, Reals
 from bikecast.dispatch.compiled import compiled
 from bikecast.dispatch.demand import Demand
 
@@ -38,7 +38,7 @@ class Future(NamedTuple):
         return cls(np.ones(periods), np.zeros(periods), np.zeros(demand.trips.shape), np.zeros(periods))
 
 
-class Figures(NamedTuple):
+class PeriodFigures(NamedTuple):
     """Expected values, as periods x stations."""
 
     empty: Floats
@@ -83,7 +83,7 @@ def stock_to_come(
     delivered: Integers | None = None,
     kept: Integers | None = None,
     offers: tuple[Future, Floats] | None = None,
-) -> tuple[Floats, Figures]:
+) -> tuple[Floats, PeriodFigures]:
     """Follows the `chances` of each stock level forward, while vans add stations x periods `delivered` bikes.
 
     Those come at a period's start. Returns the chances just after them in each `kept` period (kept x levels; one past
@@ -95,7 +95,7 @@ def stock_to_come(
     delivered = np.zeros((stations, 0), np.int64) if delivered is None else np.ascontiguousarray(delivered)
     kept = np.zeros(0, np.int64) if kept is None else kept
     later = np.zeros((len(kept), offsets[-1]), np.float32)
-    figures = Figures(*np.zeros((len(Figures._fields), periods, stations), np.float32))
+    figures = PeriodFigures(*np.zeros((len(PeriodFigures._fields), periods, stations), np.float32))
     rows, room = _rows(kept, periods), _room_for_chances(demand)
     _walk_forward(demand, docks, offsets, chances, delivered, future, failures, rows, room, later, figures)
     return later, figures
@@ -204,7 +204,7 @@ def _walk_forward(
     rows: Integers,
     chances: Reals,
     later: Floats,
-    figures: Figures,
+    figures: PeriodFigures,
 ) -> None:
     periods = len(rows) - 1
     for station in range(len(docks)):

@@ -7,8 +7,8 @@ from datetime import datetime
 import numpy as np
 
 from bikecast.clock import HOUR_SECONDS, Clock
+from bikecast.data.arrays import Integers
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import Demand
 from bikecast.model.demand.request import Closure, ForecastRequest, WindowRequest
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bikecast.data.arrays import Integers
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.risk import Risk
 from bikecast.dispatch.stock_request import MAX_DOCKS

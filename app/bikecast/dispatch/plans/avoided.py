@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bikecast.dispatch.plans.problem import Problem, Stop
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop
 from bikecast.dispatch.walk import certain_stock, level_offsets, stock_to_come
 
 _COUNTED_MINUTES = 24 * 60
 _AFTER_THE_LAST_STOP_MINUTES = 12 * 60
 
 
-def failures_avoided(problem: Problem, routes: Sequence[Sequence[Stop]]) -> list[list[float]]:
+def failures_avoided(problem: RoutingProblem, routes: Sequence[Sequence[Stop]]) -> list[list[float]]:
     """Returns what each stop of each route avoids, on top of the earlier stops at its station."""
     avoided = [[0.0] * len(route) for route in routes]
     visits = sorted(

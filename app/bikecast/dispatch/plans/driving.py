@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bikecast.dispatch.plans.problem import Problem, Stop, Van
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop, Van
 from bikecast.dispatch.plans.stock_ahead import Offer
 
 
@@ -18,7 +18,7 @@ class Visit(NamedTuple):
 Route = list[Visit]
 
 
-def drive(problem: Problem, offer: Offer, van: Van, route: Route) -> list[Stop]:
+def drive(problem: RoutingProblem, offer: Offer, van: Van, route: Route) -> list[Stop]:
     """Returns a route's stops with their times, loads and costs, but not yet what they gain."""
     stops: list[Stop] = []
     jobs = offer.jobs
@@ -28,7 +28,7 @@ def drive(problem: Problem, offer: Offer, van: Van, route: Route) -> list[Stop]:
     return stops
 
 
-def next_stop(problem: Problem, van: Van, place: int, bikes: int = 0, collect: int = 0, swap: int = 0) -> Stop:
+def next_stop(problem: RoutingProblem, van: Van, place: int, bikes: int = 0, collect: int = 0, swap: int = 0) -> Stop:
     """Returns the stop that a van would make if it set off now. At the depot it unloads its broken bikes."""
     pace, costs = problem.pace, problem.costs
     collect = -van.broken if place == problem.depot_place else collect
@@ -50,7 +50,7 @@ def next_stop(problem: Problem, van: Van, place: int, bikes: int = 0, collect: i
     )
 
 
-def way_home(problem: Problem, van: Van) -> list[Stop]:
+def way_home(problem: RoutingProblem, van: Van) -> list[Stop]:
     """Returns the stop at the depot that a van still owes, if it owes one."""
     away = van.ends_at_depot and van.place != problem.depot_place
     return [next_stop(problem, van, problem.depot_place)] if problem.depot and (away or van.broken) else []

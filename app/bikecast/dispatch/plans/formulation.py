@@ -5,10 +5,10 @@ from datetime import datetime
 
 import numpy as np
 
+from bikecast.data.arrays import Integers
 from bikecast.data.gbfs_status import Position
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.demand import MAX_WORK
-from bikecast.dispatch.plans.problem import DepotStock, Problem, Spell, Stations, Van
+from bikecast.dispatch.plans.problem import DepotStock, RoutingProblem, Spell, Stations, Van
 from bikecast.dispatch.plans.request import DEFAULT_SHIFT_HOURS, FORECAST_HOURS, PlanRequest, VanRequest
 from bikecast.dispatch.plans.travel import Travel, TravelTimes
 from bikecast.dispatch.situation import Situation
@@ -62,7 +62,7 @@ class Formulation:
         _check_distinct([van.id for van in request.vans], "vans", "id")
         positions = np.array([place.position or (None, None) for place in self.places], float)
         rows = np.array([place.matrix_row for place in self.places])
-        self.problem = Problem(
+        self.problem = RoutingProblem(
             stations=self._stations(),
             demand=situation.demand(situation.window.start + 60 * _BOUNDARIES[:-1]),
             boundaries=_BOUNDARIES.astype(np.float64),
@@ -174,7 +174,7 @@ class Formulation:
         return self._by_column.get(self._situation.columns.get(name, -1))
 
 
-def _check_size(problem: Problem) -> None:
+def _check_size(problem: RoutingProblem) -> None:
     stations = problem.stations
     jobs = len(stations) + _JOBS_OF_REPAIRS * np.count_nonzero(stations.broken + stations.flat)
     too_much_work = problem.demand.most_trips().sum(axis=1) @ (stations.all_docks + 1) > MAX_WORK

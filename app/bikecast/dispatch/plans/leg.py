@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.data.arrays import Integers, Reals
 from bikecast.dispatch.plans.driving import Route, Visit, after, drive, valued, way_home
-from bikecast.dispatch.plans.problem import Problem, Stop, Van
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop, Van
 from bikecast.dispatch.plans.search import Beam, Claims, Rates, Start, best_route
 from bikecast.dispatch.plans.stock_ahead import Offer
 
@@ -43,7 +43,9 @@ class Choices(NamedTuple):
 class Leg:
     """`vans` are as they stand when next free, which is when the first of their spells begins."""
 
-    def __init__(self, problem: Problem, offer: Offer, vans: Sequence[Van], horizon: float, effort: Effort) -> None:
+    def __init__(
+        self, problem: RoutingProblem, offer: Offer, vans: Sequence[Van], horizon: float, effort: Effort
+    ) -> None:
         self._problem, self._offer, self._jobs = problem, offer, offer.jobs
         self._vans, self._horizon, self._effort = vans, horizon, effort
         self._claims = Claims(*np.zeros((3, problem.depot_place + 1), np.int64))

@@ -7,7 +7,7 @@ from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.plans.answer import Plan, PlannedRoute, PlannedStop
 from bikecast.dispatch.plans.avoided import failures_avoided
 from bikecast.dispatch.plans.formulation import Formulation, Place
-from bikecast.dispatch.plans.problem import Problem, Stop, Tuning, Van
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop, Tuning, Van
 from bikecast.dispatch.plans.request import PlanRequest
 from bikecast.dispatch.plans.routes import plan_routes
 from bikecast.dispatch.plans.travel import TravelTimes
@@ -69,7 +69,7 @@ def _stop(stop: Stop, avoided: float, place: Place, window: Window) -> PlannedSt
     )
 
 
-def _warning(problem: Problem, van: Van, stops: list[Stop]) -> str | None:
+def _warning(problem: RoutingProblem, van: Van, stops: list[Stop]) -> str | None:
     if van.spells and van.spells[-1].end > problem.minutes:
         return None  # its shift goes on
     place, broken = (stops[-1].place, stops[-1].broken_load) if stops else (van.place, van.broken)

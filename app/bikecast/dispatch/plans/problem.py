@@ -5,7 +5,7 @@ Places are numbered: first the stations, then the depot (also when there is none
 
 from dataclasses import dataclass
 
-from bikecast.dispatch.arrays import Integers, Mask, Reals
+from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.plans.request import Pace, VanCosts
 from bikecast.dispatch.plans.travel import Travel
@@ -20,7 +20,7 @@ class Stations:
     """Usable ones. Each broken or flat bike fills a further dock."""
     broken: Integers
     flat: Integers
-    unlimited: Mask
+    unlimited: Flags
     failure_weights: Reals
     """stations x (what a failed pickup counts for, and a failed return)."""
     least: Integers
@@ -50,7 +50,7 @@ class Van:
     spells: tuple[Spell, ...]
     broken: int = 0
     batteries: int = 0
-    allowed: Mask | None = None
+    allowed: Flags | None = None
     """For each station, whether the van may stop there. None is all."""
     ends_at_depot: bool = False
     heading: int | None = None
@@ -64,7 +64,7 @@ class DepotStock:
 
 
 @dataclass(frozen=True)
-class Problem:
+class RoutingProblem:
     stations: Stations
     demand: Demand
     boundaries: Reals

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bikecast.dispatch.plans.driving import after, way_home
 from bikecast.dispatch.plans.leg import Effort, Leg
-from bikecast.dispatch.plans.problem import Problem, Stop, Tuning, Van
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop, Tuning, Van
 from bikecast.dispatch.plans.search import Beam
 from bikecast.dispatch.plans.stock_ahead import StockAhead
 from bikecast.dispatch.plans.values import Values
@@ -19,7 +19,7 @@ _WIDEST_BEAM, _MOST_RETRIES = 16, 40
 _ROUNDING_MINUTES = 1e-6
 
 
-def plan_routes(problem: Problem, tuning: Tuning) -> list[list[Stop]]:
+def plan_routes(problem: RoutingProblem, tuning: Tuning) -> list[list[Stop]]:
     """Returns each van's stops."""
     vans = list(problem.vans)
     if not (len(problem.stations) and any(van.spells for van in vans)):
@@ -45,7 +45,7 @@ def plan_routes(problem: Problem, tuning: Tuning) -> list[list[Stop]]:
     return routes
 
 
-def _first_effort(problem: Problem, tuning: Tuning) -> Effort:
+def _first_effort(problem: RoutingProblem, tuning: Tuning) -> Effort:
     """The first leg is the one that is sure to be driven."""
     jobs = min(len(problem.stations), tuning.jobs)
     spare = _SPARE_WORK // (jobs * (max(van.capacity for van in problem.vans) + 1) ** 2)
@@ -53,14 +53,14 @@ def _first_effort(problem: Problem, tuning: Tuning) -> Effort:
     return Effort(tuning.jobs, Beam(spans=18, width=width), retries=min(spare, _MOST_RETRIES))
 
 
-def _later_effort(problem: Problem, tuning: Tuning) -> Effort:
+def _later_effort(problem: RoutingProblem, tuning: Tuning) -> Effort:
     """Later legs share a fixed amount of work."""
     legs = sum(spell.end - spell.begin for van in problem.vans for spell in van.spells) / LEG_MINUTES
     jobs = min(max(int(_JOBS_OF_LATER_LEGS / legs), _FEWEST_JOBS), tuning.jobs)
     return Effort(jobs, Beam(spans=12, width=1), retries=0)
 
 
-def _settle(problem: Problem, van: Van, stops: list[Stop], end: float, horizon: float) -> tuple[list[Stop], Van]:
+def _settle(problem: RoutingProblem, van: Van, stops: list[Stop], end: float, horizon: float) -> tuple[list[Stop], Van]:
     """Returns those of a leg's stops that stand, and the van as the next leg finds it.
 
     The leg ends at `end`, and has looked as far as `horizon`. A van that owes the depot a stop makes it when its

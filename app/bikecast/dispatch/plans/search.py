@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bikecast.dispatch.arrays import Integers, Reals
+from bikecast.data.arrays import Integers, Reals
 from bikecast.dispatch.compiled import compiled
 
 _LOAD_CLASSES = 21

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bikecast.data.arrays import Integers
 from bikecast.data.history import Floats
-from bikecast.dispatch.arrays import Integers
 from bikecast.dispatch.compiled import compiled
-from bikecast.dispatch.plans.problem import Problem, Stop, Tuning
+from bikecast.dispatch.plans.problem import RoutingProblem, Stop, Tuning
 from bikecast.dispatch.plans.search import Jobs
 from bikecast.dispatch.plans.values import Values
 from bikecast.dispatch.walk import certain_stock, level_offsets, stock_to_come
@@ -42,7 +42,7 @@ class _Levels(NamedTuple):
 class StockAhead:
     """The stations' stock as the plan so far leaves it, moved forward leg by leg."""
 
-    def __init__(self, problem: Problem, values: Values, tuning: Tuning) -> None:
+    def __init__(self, problem: RoutingProblem, values: Values, tuning: Tuning) -> None:
         stations = problem.stations
         self._problem, self._values, self._tuning = problem, values, tuning
         self._docks, self._broken, self._flat = stations.docks.copy(), stations.broken.copy(), stations.flat.copy()

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from bikecast.dispatch.arrays import Integers, Reals
-from bikecast.dispatch.distances import points_in_space
+from bikecast.data.arrays import Integers, Reals
+from bikecast.data.geography import points_in_space
 
 MAX_PLACES = 2400  # whose square fits a request
 _MAX_MINUTES = 24 * 60

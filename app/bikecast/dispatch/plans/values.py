@@ -7,8 +7,8 @@ hour is then worth little now, and one that prepares for a rush hour is worth mu
 
 import numpy as np
 
-from bikecast.dispatch.arrays import Integers, Reals
-from bikecast.dispatch.plans.problem import Problem, Tuning
+from bikecast.data.arrays import Integers, Reals
+from bikecast.dispatch.plans.problem import RoutingProblem, Tuning
 from bikecast.dispatch.walk import Future, certain_stock, failures_to_come, level_offsets, stock_to_come
 
 _SAMPLED_STATIONS = 96  # enough to set prices by
@@ -22,7 +22,7 @@ _LONGEST_DETOUR_MINUTES = 60
 class Values:
     """`failures` is period boundaries x levels. Each station has levels for every number of docks asked about."""
 
-    def __init__(self, problem: Problem, tuning: Tuning) -> None:
+    def __init__(self, problem: RoutingProblem, tuning: Tuning) -> None:
         self._problem, self._tuning, stations = problem, tuning, problem.stations
         self._minutes = np.diff(problem.boundaries)
         self._weights = np.repeat(stations.failure_weights[:, None], len(self._minutes), axis=1)
@@ -80,7 +80,7 @@ class Values:
         )
 
 
-def _vans_at_work(problem: Problem, tuning: Tuning) -> Reals:
+def _vans_at_work(problem: RoutingProblem, tuning: Tuning) -> Reals:
     """Counts the vans at each period's end: in the shifts asked about, and each day again after a rest."""
     ends = problem.boundaries[1:]
     vans = np.zeros(len(ends))
@@ -92,7 +92,7 @@ def _vans_at_work(problem: Problem, tuning: Tuning) -> Reals:
     return vans
 
 
-def _visit_minutes(problem: Problem, tuning: Tuning, sample: Integers) -> Reals:
+def _visit_minutes(problem: RoutingProblem, tuning: Tuning, sample: Integers) -> Reals:
     """Returns what a visit to each station takes before any bike is moved: the stop, and a drive from nearby."""
     drives = np.sort(problem.travel.minutes(sample, np.arange(len(problem.stations))), axis=0)
     nearby = max(2, round(tuning.nearby_stations * len(sample) / len(problem.stations)))
