@@ -29,7 +29,9 @@ def pip(command, *arguments):
 
 
 def files(folder):
-    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+    return {
+        path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    }
 
 
 def test_a_wheel_has_the_whole_package_and_serves_the_starters_without_a_store(tmp_path):

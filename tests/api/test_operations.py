@@ -63,6 +63,6 @@ def test_a_port_in_use_stops_the_command_with_one_message(server):
 
 
 def test_the_server_starts_without_the_libraries_that_only_some_routes_need():
-    heavy = {"pandas", "pyarrow", "scipy", "duckdb", "plotly", "ortools", "httpx", "bikecast.training"}
+    heavy = {"pandas", "pyarrow", "scipy", "duckdb", "plotly", "ortools", "numba", "bikecast.training"}
     code = f"import sys, bikecast.api.server, bikecast.api.app; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

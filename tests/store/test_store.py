@@ -58,7 +58,7 @@ def edit_manifest(folder, **changes):
         (lambda folder: (folder / "manifest.json").write_text('{"format'), "manifest.json is truncated"),
         (lambda folder: (folder / "manifest.json").write_text("[]"), "is not a manifest"),
         (lambda folder: edit_manifest(folder, seed=7), "manifest.json was altered"),
-        (lambda folder: edit_manifest(folder, format_version=2), "format 2 is newer"),
+        (lambda folder: edit_manifest(folder, format_version=99), "format 99 is newer"),
     ],
 )
 def test_a_damaged_version_is_refused_with_the_reason_and_cannot_become_current(store, damage, reason):

@@ -1,6 +1,7 @@
 """The router for routes under /v1/models/{name}, and how those routes read a request."""
 
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -65,7 +66,7 @@ class JsonRequest(Request):
         self._content = body
         self._document = document
 
-    @property
+    @cached_property
     def headers(self) -> Headers:
         """The headers without the content type: `curl -d` calls JSON a form, and FastAPI would then not parse it."""
         return Headers(raw=[header for header in self.scope["headers"] if header[0] != b"content-type"])

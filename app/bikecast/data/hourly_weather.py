@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from bikecast.clock import Clock
 from bikecast.data.arrays import Integers
@@ -23,8 +22,12 @@ class Weather:
     @classmethod
     def of(cls, hours: Integers, values: Floats, position: tuple[float, float] | None = None) -> "Weather":
         """Where an hour comes more than once, each column takes the last value that is known."""
-        merged = pd.DataFrame(values).groupby(hours).last().dropna(how="all")
-        return cls(merged.index.to_numpy(np.int64), merged.to_numpy(np.float32), position)
+        distinct, place = np.unique(np.asarray(hours, np.int64), return_inverse=True)
+        merged = np.full((len(distinct), values.shape[1]), np.nan, np.float32)
+        row, column = np.nonzero(~np.isnan(values))
+        merged[place[row], column] = values[row, column]  # of two values for one cell, the later stays
+        is_known = ~np.isnan(merged).all(axis=1)
+        return cls(distinct[is_known], merged[is_known], position)
 
     @classmethod
     def joined(cls, parts: list["Weather"]) -> "Weather":
@@ -34,7 +37,10 @@ class Weather:
 
     def between(self, first: int, end: int) -> Floats:
         """A row for each hour, NaN where it is unknown."""
-        return pd.DataFrame(self.values, self.hours).reindex(range(first, end)).to_numpy(np.float32, copy=True)
+        values = np.full((end - first, len(WEATHER_COLUMNS)), np.nan, np.float32)
+        inside = (self.hours >= first) & (self.hours < end)
+        values[self.hours[inside] - first] = self.values[inside]
+        return values
 
     def rows(self, clock: Clock, first: int, end: int) -> list[WeatherRow]:
         """Returns the known hours from `first` up to `end`, as a forecast request takes them."""

@@ -94,12 +94,25 @@ def test_a_new_hour_reads_only_the_last_days_and_a_feeds_sample_reads_no_counts(
         view.most = 0
         tell(observations, model, counts=count_rows(data, now, now + 1))
         assert ask(running, now + 1).observed_until == at(now + 1)
-        assert 0 < view.most < 6 * 24
+        assert 0 < view.most < 3 * 24
 
         view.most = 0
         tell(observations, model, counts=[{"time": at(now + 1), "station_id": "101", "renting_share": 0.5}])
         ask(running, now + 1)
         assert view.most == 48  # the weather before the start
+
+
+def test_tomorrows_weeks_are_read_ahead_of_its_first_request(model, data, url):
+    midnight = TRAINED_UNTIL + 5 * 24
+    with closing(Observations(url)) as observations:
+        tell(observations, model, counts=count_rows(data, TRAINED_UNTIL, midnight - 3))
+        running = Forecaster(model, view := HoursRead(observations.of(model)))
+        running.look_ahead()
+        view.most = 0
+        tell(observations, model, counts=count_rows(data, midnight - 3, midnight))
+        carried = ask(running, midnight)
+        assert view.most < 5 * 24
+        assert np.array_equal(carried.series, ask(Forecaster(model, observations.of(model)), midnight).series)
 
 
 def test_fading_sums_that_are_carried_equal_those_of_all_the_hours():

@@ -6,8 +6,9 @@ import pytest
 from bikecast.data.simulation import simulate
 from bikecast.model.demand.settings import default_settings
 from bikecast.training.backtest import replay, until
+from bikecast.training.demand.fit import fit
 from tests.conftest import END
-from tests.demand import editable, fitted
+from tests.demand import editable
 
 MIDNIGHT = END - 5 * 24
 GAINED = 8
@@ -27,16 +28,21 @@ def with_riders_who_come_back(data):
     return data
 
 
+def without_own_counts(data):
+    """A version's own counts would win over those that these tests change."""
+    return fit(until(data, MIDNIGHT), 0, 0.2, lambda done: None, keep_counts=False).load()
+
+
 @pytest.fixture(scope="module")
 def independent():
     data = simulate(24, 112, seed=2, end=END).data
-    return data, fitted(until(data, MIDNIGHT))
+    return data, without_own_counts(data)
 
 
 @pytest.fixture(scope="module")
 def returning(independent):
     data = with_riders_who_come_back(independent[0])
-    return data, fitted(until(data, MIDNIGHT))
+    return data, without_own_counts(data)
 
 
 def change_after_a_gain(town, bikes=GAINED, hours=24):

@@ -1,18 +1,31 @@
 """Hourly demand."""
 
+import asyncio
+
 from fastapi import Response
 
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, JsonResponse
 from bikecast.api.dependencies import DemandPredictor, TheService
+from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import examples
 from bikecast.api.routes.feeds import Feeds
 from bikecast.api.routes.scores import Scorekeeper
 from bikecast.api.routing import model_router
+from bikecast.api.service import Service
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.request import ForecastRequest
 
-router = model_router()
+LOOK_AHEAD_SECONDS = 0.5
+
+
+async def look_ahead(service: Service) -> None:
+    """Reads the counts for each model's next day before a request needs them."""
+    for forecaster in service.registry.forecasters().values():
+        await asyncio.to_thread(forecaster.look_ahead)
+
+
+router = model_router(lifespan=background_jobs(Job(look_ahead, LOOK_AHEAD_SECONDS)))
 
 EXAMPLES = {
     "Two hours, with their weather": {

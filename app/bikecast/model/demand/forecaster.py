@@ -122,9 +122,15 @@ class Forecaster:
 
     def doubted_hours(self, before: int | None = None) -> tuple[Doubt, ...]:
         """Returns the hours that a forecast from `before` (by default, after the latest counts) leaves out."""
-        none_given = GivenWeather(np.zeros(0, np.int64), weather_table(()))
         with torchscript.running():
-            return tuple(doubts_of(self._recent.summary(self.forecast_stations(), before or NEVER, none_given)))
+            return tuple(
+                doubts_of(self._recent.summary(self.forecast_stations(), before or NEVER, GivenWeather.none()))
+            )
+
+    def look_ahead(self) -> None:
+        """Does in advance the reading of counts that the first request of tomorrow would wait for."""
+        with torchscript.running():
+            self._recent.look_ahead(self.forecast_stations())
 
     def cells(self, request: WindowRequest) -> int:
         """Returns the work of a forecast, in hours x series. Every station is worked out, however few are asked for."""

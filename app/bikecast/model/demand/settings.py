@@ -18,8 +18,8 @@ class StateSettings(NamedTuple):
     """Which hours a forecast reads."""
 
     window_hours: int = 8 * 168
-    open_hours: int = 56
-    """How long an hour stays out of the daily checkpoint: two days, and the hours that weather is looked ahead."""
+    checkpoint_lags: tuple[int, int] = (56, 12)
+    """A day's checkpoints lie so many hours before it begins. A late count costs the hours since the one before."""
 
 
 class ScreeningSettings(NamedTuple):

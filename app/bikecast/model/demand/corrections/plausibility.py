@@ -39,7 +39,7 @@ def missing_share(counts: Tensor, expected: Tensor) -> Tensor:
     """
     shares = expected / expected.sum(1, keepdim=True).clamp(min=1e-9)
     # The chance of no trip under a negative binomial with a dispersion of a third: riders travel in groups.
-    by_chance = (1 + shares * (counts.sum(1, keepdim=True) / 3)) ** -3
+    by_chance = 1 / (1 + shares * (counts.sum(1, keepdim=True) / 3)) ** 3
     return (((counts == 0).float() - by_chance) * shares).sum(1)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from bikecast.data.system import System
 from bikecast.model.demand.inputs.hours import Hours
@@ -95,8 +96,10 @@ class CalendarEncoder(nn.Module):
         rest = torch.maximum(holiday, (_weekday(days) >= 5).float())
 
         columns = self._time_of_week(wall, today, rest)
-        for name, by_day in self._holidays(days, official, holiday, rest).items():
-            columns[name] = by_day[today] * with_holidays
+        by_day = self._holidays(days, official, holiday, rest)
+        by_hour = torch.stack(list(by_day.values()))[:, today] * with_holidays
+        for row, name in enumerate(by_day.keys()):
+            columns[name] = by_hour[row]
         columns.update(waves("year", wall.double() / 24 / self.year_days, 2))
         if len(self.position) > 0:
             columns["daylight"] = self._daylight(hours.starts)
@@ -104,12 +107,13 @@ class CalendarEncoder(nn.Module):
 
     def _time_of_week(self, wall: Tensor, today: Tensor, rest: Tensor) -> dict[str, Tensor]:
         hour, weekday, day_off = wall % 24, _weekday(wall // 24), rest[today]
-        columns = {f"hour_{number}": hour == number for number in range(24)}
-        for number in range(24):
-            columns[f"hour_{number}_off"] = (hour == number) * day_off
+        by_hour = one_hot(hour, 24).float()
+        columns = {f"hour_{number}": column for number, column in enumerate(by_hour.unbind(1))}
+        for number, column in enumerate((by_hour * day_off[:, None]).unbind(1)):
+            columns[f"hour_{number}_off"] = column
         columns.update(waves("day", (hour.double() + 0.5) / 24, 2))
-        for number, name in enumerate(self.weekdays):
-            columns[name] = weekday == number
+        for name, column in zip(self.weekdays, one_hot(weekday, 7).float().unbind(1)):  # noqa: B905 (TorchScript)
+            columns[name] = column
         columns["day_off"] = day_off
         columns["day_off_tomorrow"] = rest[today + 1]
         columns["day_off_yesterday"] = rest[today - 1]
@@ -136,8 +140,8 @@ class CalendarEncoder(nn.Module):
         half_month = (2 * (month % 12) + (days - self.month_starts[month] >= 14))[latest]
         long_weekend = holiday[latest] * (~official & (number - latest <= 3) & (off | (columns["bridge_day"] > 0.5)))
         for prefix, chosen in {"holiday": holiday, "after_holiday": long_weekend}.items():
-            for half, name in enumerate(self.half_months):
-                columns[f"{prefix}_{name}"] = chosen * (half_month == half)
+            for half, column in enumerate((one_hot(half_month, 24) * chosen[:, None]).unbind(1)):
+                columns[f"{prefix}_{self.half_months[half]}"] = column
         return columns
 
     def _daylight(self, starts: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 `forward` goes all of the way at once. The service takes the same steps one by one, and keeps what requests share:
 
-    advance (the settled weeks) -> advance (the last days) -> summarise -> prepare (the hours) -> predict (the weather)
+    advance (from checkpoint to checkpoint) -> summarise -> prepare (the hours) -> predict (the weather)
 """
 
 from typing import NamedTuple
@@ -107,19 +107,22 @@ class DemandNetwork(nn.Module):
         summary: Summary | None = None
         if past is not None:
             end = first_hour_of(past.hours) + past.counts.size(0)
-            first, settled = self.state_hours(end)
-            checkpoint = self.advance(None, self._between(past, first, settled), added)
-            summary = self.summarise(self.advance(checkpoint, self._between(past, settled, end), added), added)
+            bounds = self.state_hours(end)
+            checkpoint = self.advance(None, self._between(past, bounds[0], bounds[1]), added)
+            for part in range(1, len(bounds) - 1):
+                checkpoint = self.advance(checkpoint, self._between(past, bounds[part], bounds[part + 1]), added)
+            summary = self.summarise(checkpoint, added)
         mean, dispersion, _, _ = self.predict(self.prepare(hours, summary, added), weather[None], None)
         return mean[0], dispersion[0]
 
-    def state_hours(self, end_hour: int) -> tuple[int, int]:
-        """For counts that end at this hour: the first hour that is read, and the end of the settled ones.
+    def state_hours(self, end_hour: int) -> list[int]:
+        """For counts that end at this hour: the first hour that is read, each checkpoint, and the end.
 
-        Both move once a day, so the state of the settled hours serves for 24 hours of new counts.
+        All but the end move once a day, so the state at a checkpoint serves for 24 hours of new counts.
         """
         day_start = end_hour - (end_hour - self.trained_until) % 24
-        return day_start - self.settings.window_hours, day_start - self.settings.open_hours
+        early, late = self.settings.checkpoint_lags
+        return [day_start - self.settings.window_hours, day_start - early, day_start - late, end_hour]
 
     def add_stations(self, positions: Tensor, announced_at: Tensor) -> AddedStations:
         """Finds the added stations' neighbours. `positions` has the trained stations' and then theirs."""

@@ -11,7 +11,7 @@ from bikecast.data.history import Floats, History
 def fill_unknown(history: History, source: History, column_of: Mapping[str, int]) -> None:
     """Takes from `source` what `history` does not know yet. A count that is known keeps its own share.
 
-    `column_of` has the column in `history` of each station id and alias.
+    `column_of` has the column in `history` of each station id and alias. With none, only the weather is taken.
     """
     source = source.between(history.first_hour, history.end_hour)
     history = history.between(source.first_hour, source.end_hour)
@@ -19,6 +19,8 @@ def fill_unknown(history: History, source: History, column_of: Mapping[str, int]
         return
     np.copyto(history.weather, source.weather, where=np.isnan(history.weather))
     np.maximum(history.complete, source.complete, out=history.complete)
+    if not column_of:
+        return
     uncounted = np.isnan(history.counts)
     np.copyto(history.counts, in_columns(source.counts, source, history, column_of), where=uncounted)
     np.copyto(history.shares, in_columns(source.shares, source, history, column_of), where=uncounted)

@@ -58,7 +58,7 @@ def prepare_window(
     clock, summary = model.system.clock, recent.summary(stations, first, given)
     features = model.network.prepare(model.hours(first, hours), summary, stations.added)
     until, status = recent.counted_until(first), features.status
-    earlier_weather = recent.history(stations, first - HOURS_BEFORE, first).weather
+    earlier_weather = recent.weather(first - HOURS_BEFORE, first)
     listed_from = summary.end_hour - DOUBTS_LISTED_HOURS if summary else 0
     return PreparedWindow(
         stations=stations,
