@@ -65,6 +65,8 @@ class Screening(nn.Module):
 
     def absurd_counts(self, counts: Tensor, exposure: Tensor) -> Tensor:
         """Marks the typing errors where no forecast is at hand. A station's geometric mean stands in for one."""
+        if counts.max() <= self.settings.absurd_times * self.settings.cap_trips:  # the least that can be absurd
+            return torch.zeros_like(counts, dtype=torch.bool)
         usual = torch.expm1(torch.log1p(counts).sum(0) / exposure.sum(0).clamp(min=1))
         return self.cap_outliers(counts, usual * exposure)[1]
 
