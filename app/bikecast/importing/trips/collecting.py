@@ -1,6 +1,6 @@
 """Reads trip files, adds those of earlier imports, and keeps each trip once."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ Item = TypeVar("Item")
 
 _MOST_UNREAD_SHARE = 0.1
 _UNREAD = f"is not a date and time in the years {FIRST_YEAR} to {LAST_YEAR}"
+ITEMS_AHEAD = 3
 
 
 @dataclass
@@ -124,9 +125,9 @@ class TripCollector:
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Yields the same items, while another thread already makes the next one."""
+    """Yields the same items, while another thread already makes the next ones."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+        coming = deque(thread.submit(next, items, None) for _ in range(ITEMS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
             yield item
