@@ -27,10 +27,9 @@ from bikecast.importing.tables.times import DateOrder, settle_date_orders
 from bikecast.importing.units import Unit, parse_units, plain, quantity
 from bikecast.importing.weather.checks import Locality, check_values, check_zone, warmest_hour
 from bikecast.importing.weather.columns import WEATHER_ROLES, WeatherColumns
-from bikecast.importing.weather.publishers import METEOSTAT_BULK_HEADER
+from bikecast.importing.weather.publishers import METEOSTAT_BULK_HEADER, SUMS
 
 _GUESSED = "assumed"
-_SUMS = ("precipitation_mm", "snowfall_cm")
 
 
 def read_weather(
@@ -111,7 +110,7 @@ class WeatherReader:
         check_values(weather, columns, self.place)
         warmest = warmest_hour(weather, self.place)
         check_zone(table.name, warmest, self.place, "--weather-timezone", is_guess=reason == _GUESSED)
-        if earlier := columns.publisher.of_the_hour_before or (_SUMS if when.ends_at_24.any() else ()):
+        if earlier := columns.publisher.of_the_hour_before or (SUMS if when.ends_at_24.any() else ()):
             weather = _moved_back(weather, earlier)
             notes.append("precipitation moved one hour back, to the hour in which it fell")
 
@@ -203,7 +202,7 @@ def _one_row_an_hour(readings: pd.DataFrame, when: RowHours, rows: Rows, header:
     amounts = readings.drop(columns="condition", errors="ignore").join(keys)
     distinct = keys[~amounts.duplicated()]
     lags = keys["lag"].value_counts(normalize=True)
-    has_sums = any(quantity(role) in _SUMS for role in readings.columns)
+    has_sums = any(quantity(role) in SUMS for role in readings.columns)
     # Of rain by the quarter hour, no one row is the hour's.
     is_routine = len(lags) and (lags.iloc[0] > 0.5 or not has_sums)
     clashes = distinct[~distinct["is_blank"]].duplicated(["hour", "lag"] if is_routine else ["hour"])

@@ -9,7 +9,7 @@ from bikecast.importing import units
 from bikecast.importing.tables.table import Table
 from bikecast.importing.units import Unit, glued
 
-_SUMS = ("precipitation_mm", "snowfall_cm")
+SUMS = ("precipitation_mm", "snowfall_cm")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ OPEN_METEO = Publisher(
     "(temperature|relativehumidity)2m.*|wind[a-z]+10m.*|.*wmocode|utcoffsetseconds",
     units={"condition": units.WMO_CODES},
     times="one offset",
-    of_the_hour_before=(*_SUMS, "condition"),
+    of_the_hour_before=(*SUMS, "condition"),
 )
 METEOSTAT = Publisher(
     "Meteostat",
@@ -44,7 +44,7 @@ METEOSTAT = Publisher(
         "condition": units.METEOSTAT_CODES,
     },
     times="UTC or local",
-    of_the_hour_before=_SUMS,
+    of_the_hour_before=SUMS,
 )
 METEOSTAT_BULK_HEADER = "date,hour,temp,dwpt,rhum,prcp,snow,wdir,wspd,wpgt,pres,tsun,coco"
 OPENWEATHER = Publisher(
@@ -58,7 +58,7 @@ NOAA_LCD = Publisher(
     fewest_headers=2,
     units={"temperature_c": units.FAHRENHEIT, "precipitation_mm": units.INCHES, "wind_kmh": units.MPH},
     times="standard time",
-    of_the_hour_before=_SUMS,
+    of_the_hour_before=SUMS,
 )
 UCI = Publisher(
     "UCI",
