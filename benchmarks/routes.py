@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import orjson
 
 MARK = 12.5  # the temperature that is replaced in each request, so that no cache of answers can help
-# Each size's demand model, hours asked for, hours observed, and rows for the table model.
+# Each size's demand model, hours asked for, hours observed or planned, and rows for the table model.
 SIZES = {"small": ("town", 24, 1, 1), "large": ("large", 24, 1, 2000), "ten times": ("large", 240, 10, 20_000)}
 WITHOUT_INPUT = ("/health/live", "/health/ready", "/v1/models", "/metrics", "/openapi.json", "/docs", "/")
 MOST_REPEATS = 50
@@ -40,15 +40,35 @@ def city_requests(server, name, hours=24, observed_hours=1):
     }
 
 
+def _trips(ids, start, count):
+    """Trips of a minute and a half from the hour at `start`, ten a second."""
+    began = datetime.fromisoformat(start)
+    times = [began + timedelta(seconds=number // 10) for number in range(count + 900)]
+    trips = [
+        {
+            "trip_id": f"{count}-{number}",
+            "start_time": times[number],
+            "end_time": times[number + 900],
+            "start_station_id": ids[number % len(ids)],
+            "end_station_id": ids[(7 * number + 1) % len(ids)],
+        }
+        for number in range(count)
+    ]
+    return {"trips": trips, "trips_until": times[-1]}
+
+
 def _requests(server, name, hours, observed_hours, rows):
-    """Label, path and body. The write comes last, since it makes the next request read recent counts again."""
-    model, table, station = f"/v1/models/{name}", "/v1/models/table", station_ids(server, name)[0]
+    """Label, path and body. The writes come last, since they change what the next request must work out."""
+    model, table, ids = f"/v1/models/{name}", "/v1/models/table", station_ids(server, name)
+    station = ids[0]
+    vans = [{"id": id_, "capacity": 20, "station_id": id_} for id_ in ids[::67]]
     city = city_requests(server, name, hours, observed_hours)
     one_station = city["forecast"] | {"stations": [station]}
     yield "forecast, system model", "/v1/models/small/forecast", coming_hours(server, "small", hours)
     yield "forecast, one station", f"{model}/forecast", one_station
     yield "forecast, all stations", f"{model}/forecast", city["forecast"]
     yield "rebalance", f"{model}/rebalance", city["rebalance"]
+    yield "plan", f"{model}/plan", city["rebalance"] | {"vans": vans, "hours": observed_hours}
     yield "activations", f"{model}/activations", one_station
     yield "explain", f"{model}/explain", one_station
     yield "neurons", f"{model}/neurons?{urlencode({'station': station})}", None
@@ -63,6 +83,7 @@ def _requests(server, name, hours, observed_hours, rows):
     yield "neurons, table", f"{table}/neurons", None
     yield "observations", f"{model}/observations", city["observations"]
     yield "forecast after observations", f"{model}/forecast", city["forecast"]
+    yield "trips, 5 a row", f"{model}/observations", _trips(ids, city["forecast"]["start"], 5 * rows)
 
 
 def _milliseconds(server, path, body, seconds):
