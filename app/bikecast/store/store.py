@@ -1,7 +1,7 @@
 """The model store: numbered versions that never change, and a record of which was made current when."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,13 +97,23 @@ class Store:
         with self._changing(name):
             pass
 
-    def add(self, name: str, files: Mapping[str, bytes], manifest: Mapping[str, Any]) -> str:
-        """Stores the next version, without making it current, and returns its number."""
-        contents = {**files, MANIFEST: write_manifest(manifest, files)}
+    def add(
+        self,
+        name: str,
+        files: Mapping[str, bytes],
+        manifest: Mapping[str, Any],
+        numbered_files: Callable[[str], Mapping[str, bytes]] | None = None,
+    ) -> str:
+        """Stores the next version, without making it current, and returns its number.
+
+        `numbered_files` makes the further files that state that number, such as the report.
+        """
         with self._changing(name) as model:
             # Servers know a version by its number, so a deleted version's and a starter's are not used again.
             existing = self.versions(name) if name in self.names() else []
             version = str(max(map(int, existing + _promotions_if_whole(model)), default=0) + 1)
+            files = {**files, **(numbered_files(version) if numbered_files else {})}
+            contents = {**files, MANIFEST: write_manifest(manifest, files)}
             with staged_folder(model / version) as staged:
                 for file, content in contents.items():
                     (staged / file).write_bytes(content)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -9,14 +10,13 @@ import numpy as np
 from bikecast.data.history import DataSet
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.model import DemandModel
-from bikecast.model.scoring import Comparison
 from bikecast.store.store import Store
 from bikecast.training import promotion
-from bikecast.training.backtest import Replayed, replay, until
+from bikecast.training.backtest import replay, until
 from bikecast.training.demand.descent import Progress, part_of
-from bikecast.training.demand.fit import Fitted, fit
-from bikecast.training.report.findings import Findings, HeldOut
-from bikecast.training.report.page import REPORT_FILE, render
+from bikecast.training.demand.fit import fit
+from bikecast.training.report.demand import Trial, demand_findings, loss_to_the_weekly_mean
+from bikecast.training.report.page import report_files
 from bikecast.training.scores import Errors
 from bikecast.training.versions import TrainedVersion
 
@@ -76,17 +76,16 @@ def train(
     scores = Errors(replayed).headline()
     final = fit(data, seed, effort, part_of(progress, 0.33, 1), keep_counts)
 
-    findings = _findings(name, data, seed, final, replayed, scores)
-    files = final.files | ({REPORT_FILE: render(findings)} if keep_counts else {})
     description = {"seed": seed, "scores": scores, "validation_days": len(origins), "credit": data.system.credit}
     manifest = final.manifest | description | {"data": _describe(data)}
-    version = store.add(name, files, manifest)
+    new = DemandModel(name, "0", manifest, final.files)
 
     objections: list[str] = []
     head_to_head = None
     if promote is not False and (current := promotion.served_model(store, name)):
-        new = DemandModel(name, version, manifest, files)
         objections, head_to_head = _objections(TrainedVersion.of(current), new, trial, data, origins, effort)
+    findings = demand_findings(new, data, final.losses, Trial(trial, replayed), head_to_head, objections)
+    version = store.add(name, final.files, manifest, partial(report_files, findings) if keep_counts else None)
     promoted = not objections if promote is None else promote
     if promoted:
         store.promote(name, version)
@@ -108,15 +107,9 @@ def _objections(
         head_to_head = promotion.head_to_head(current, new, full_trial, data, origins)
     if head_to_head and head_to_head.is_worse:
         objections.append(f"it forecasts worse: {head_to_head}")
-    if loss := _loss_to_the_weekly_mean(new.manifest["scores"]):
+    if loss := loss_to_the_weekly_mean(new.manifest["scores"]):
         objections.append(f"it {loss}")
     return objections, head_to_head
-
-
-def _loss_to_the_weekly_mean(scores: dict[str, float]) -> str | None:
-    if scores.get("gain", 0) >= 0:
-        return None
-    return f"scores worse than the weekly mean: a quantile loss of {scores['wql']} against {scores['weekly_mean_wql']}"
 
 
 def _validation_origins(data: DataSet) -> range:
@@ -127,36 +120,6 @@ def _validation_origins(data: DataSet) -> range:
     end = int(busy[-1]) + 1
     days = int(np.clip((end - busy[len(busy) * 3 // 4]) // 24, 1, _VALIDATION_DAYS))
     return range(end - 24 * days, end, 24)
-
-
-def _findings(
-    name: str, data: DataSet, seed: int, final: Fitted, replayed: Replayed, scores: dict[str, float]
-) -> Findings:
-    """Returns what the report shows. Its chart is of the system's first flow."""
-    history, clock = data.history, data.system.clock
-    period = f"{clock.iso(history.first_hour)[:10]} to {clock.iso(history.end_hour - 1)[:10]}"
-    facts = {
-        "Data": period + (" (synthetic)" if data.system.synthetic else ""),
-        "Stations": str(len(data.stations) or "none: the whole system"),
-        "Held out": f"the last {len(replayed.origins)} days, each forecast a day ahead",
-        "Seed": str(seed),
-    }
-    charted = np.s_[:, :, :1, :1]
-    of_system = Comparison(
-        replayed.actual[charted], replayed.mean[charted], replayed.dispersion[charted], replayed.weekly_mean[charted]
-    )
-    deciles = of_system.deciles()
-    held_out = HeldOut(
-        quantity=f"{final.manifest['flows'][0]} an hour",
-        days=[clock.iso(hour)[:10] for hour in range(replayed.origins[0], replayed.origins[-1] + 24)],
-        actual=of_system.actual.ravel(),
-        predicted=of_system.mean.ravel(),
-        low=deciles[0].ravel(),
-        high=deciles[-1].ravel(),
-    )
-    loss = _loss_to_the_weekly_mean(scores)
-    warnings = [f"On the held-out days it {loss}."] if loss else []
-    return Findings(title=name, facts=facts, scores=scores, losses=final.losses, held_out=held_out, warnings=warnings)
 
 
 def _describe(data: DataSet) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from bikecast.training.recipes.facets import facets
 from bikecast.training.recipes.fit import FittedPerceptron, ScaledRows, Trainer
 from bikecast.training.recipes.recipe import Recipe, read_recipe
 from bikecast.training.report.findings import Findings
-from bikecast.training.report.page import REPORT_FILE, render
+from bikecast.training.report.page import report_files
 
 _SURVEYED_ROWS = 5_000
 
@@ -87,9 +88,7 @@ def train_recipe(
         warnings=[*assessment.baseline_warnings(examples, scores), *examples.warnings],
         baseline=settings.report.baseline or Findings.baseline,
     )
-    if keep_report:
-        files[REPORT_FILE] = render(findings)
-    version = store.add(name, files, manifest)
+    version = store.add(name, files, manifest, partial(report_files, findings) if keep_report else None)
     if promote:
         store.promote(name, version)
     return TrainedRecipe(version, scores, findings)

@@ -26,7 +26,12 @@ class DayError(NamedTuple):
     error: float
 
 
-def render(findings: Findings) -> bytes:
+def report_files(findings: Findings, version: str) -> dict[str, bytes]:
+    """Returns the files that a version keeps of its report."""
+    return {REPORT_FILE: render(findings, version)}
+
+
+def render(findings: Findings, version: str) -> bytes:
     """Returns the report's HTML, with Plotly inside it."""
     held_out = findings.held_out
     worst = worst_days(held_out)
@@ -35,6 +40,7 @@ def render(findings: Findings) -> bytes:
     templates.filters["number"] = format_number
     page = templates.get_template("page.html").render(
         findings=findings,
+        version=version,
         held_out=held_out,
         worst=worst,
         coverage=coverage(held_out),
