@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 class Visit:
     def __init__(self, page):
         self.page, self.faults, self._origin, self._expected = page, [], None, ()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.on("console", self._logged)
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("request", self._requested)

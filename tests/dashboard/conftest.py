@@ -10,7 +10,7 @@ from bikecast.store.store import STARTERS
 from tests.dashboard.browsing import Visit
 from tests.servers import serving
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,9 @@ import { button, byId, choice, fill, html } from "./dom.js";
 import { age, counted, dateAndHour, hour, number, stationName, sum } from "./format.js";
 import { Empty, Panel } from "./panel.js";
 import { atRisk, due, failures, risk, RISK_WORDS } from "./risk.js";
-import { state, update, watch } from "./state.js";
+import { declare, state, update, watch } from "./state.js";
 import { readStock } from "./stock.js";
+import { addView } from "./views.js";
 import { currentHour, weatherRows } from "./weather.js";
 
 const HOURS = [3, 6, 12, 24].map((hours) => [hours, `${hours} h`]);
@@ -15,6 +16,14 @@ const NO_STOCK =
   "Risk and moves need the stock. Choose a GBFS station_status file, with its station_information if you have it, " +
   "or give the server a feed in BIKECAST_GBFS_FEEDS.";
 
+declare({
+  stock: { perModel: true },
+  advice: { perModel: true },
+  adviceHours: { initial: 12, address: true },
+  list: { initial: "moves", address: true },
+});
+
+const view = addView("stations", "Stations", (model) => model.stations?.length > 0);
 const panel = new Panel(byId("advice"));
 
 async function ask(signal) {
@@ -77,7 +86,7 @@ function source({ stock_as_of: time, fromFile }) {
 
 function showList() {
   const { advice, list, station: chosen } = state;
-  if (!advice) return choice(byId("advice-list"), []);
+  if (!advice || !state.model) return choice(byId("advice-list"), []);
   const stations = new Map(advice.stations.map((station) => [station.station_id, station]));
   const names = new Map(state.model.stations.map((station) => [station.station_id, stationName(station)]));
   const isChosen = (...ids) => ids.some((id) => stations.get(id)?.model_station_id === chosen);
@@ -161,8 +170,8 @@ function showList() {
   );
 }
 
-watch(["name"], () => panel.clear());
-watch(["model", "stock", "adviceHours", "weather"], load);
+watch(["model"], () => state.model || update({ advice: null }));
+view.watch(["model", "stock", "adviceHours", "weather"], load);
 watch(["model", "advice"], showHeadlines);
 watch(["model", "advice", "list", "station"], showList);
 

@@ -3,32 +3,47 @@
 import { update } from "./state.js";
 
 const KEY = "bikecast-key";
-const TIMEOUT_MS = 45_000;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 // A header holds bytes, and the server compares them with its key's UTF-8.
-export const keepKey = (key) => sessionStorage.setItem(KEY, String.fromCharCode(...new TextEncoder().encode(key)));
+const asBytes = (key) => String.fromCharCode(...new TextEncoder().encode(key));
+export const keepKey = (key) => sessionStorage.setItem(KEY, asBytes(key));
 
-export async function call(path, signal, body) {
-  const headers = { "Content-Type": "application/json" };
-  if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
-  const response = await fetch(`v1/${path}`, {
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
-    headers,
-    signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
-  }).catch(() => Promise.reject(new Error("The server does not answer.")));
-  if (response.ok) return response.json();
-  if (response.status === 401) update({ locked: true });
-  const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The server answered HTTP ${response.status}.`);
+/** The server's refusal, with its HTTP `status` and the whole `problem`. */
+export class Refusal extends Error {
+  constructor(status, problem) {
+    super(problem.detail ?? `The server answered HTTP ${status}.`);
+    Object.assign(this, { status, problem });
+  }
 }
+
+/** Sends one request, with a key if one is given, and returns its answer. */
+export async function send(method, path, { signal, body, key }) {
+  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
+  const unreachable = () => Promise.reject(new Error("The server does not answer."));
+  const request = { method, body: body && JSON.stringify(body), headers, signal };
+  const response = await fetch(`v1/${path}`, request).catch(unreachable);
+  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
+  return response.status === 204 ? null : response.json().catch(unreachable);
+}
+
+/** Reads from the API: a GET, or a POST of `body`. A refused key brings up the form for another. */
+export async function call(path, signal, body) {
+  try {
+    return await send(body ? "POST" : "GET", path, { signal, body, key: sessionStorage.getItem(KEY) });
+  } catch (error) {
+    if (error.status === 401) update({ locked: true });
+    throw error;
+  }
+}
+
+export const modelPath = (name, action) => `models/${encodeURIComponent(name)}/${action}`;
 
 /** A model's routes, pinned to the described version so that the panels agree during a rollout. */
 export function routes(model, signal) {
   const path = (action, query) => {
     const given = Object.entries({ ...query, version: model.version }).filter(([, value]) => value !== null);
-    return `models/${encodeURIComponent(model.model)}/${action}?${new URLSearchParams(given)}`;
+    return `${modelPath(model.model, action)}?${new URLSearchParams(given)}`;
   };
   return {
     get: (action, query) => call(path(action, query), signal),

@@ -8,10 +8,12 @@ import { change, counted, number, words } from "./format.js";
 import { Panel } from "./panel.js";
 import { state, update, watch } from "./state.js";
 import * as table from "./table.js";
+import { addView } from "./views.js";
 import { triesWeather } from "./weather.js";
 
 const HOURS = [12, 24, 48, 72].map((hours) => [hours, `${hours} h`]);
 
+const view = addView("forecast", "Forecast");
 const panel = new Panel(byId("forecast"));
 const chart = new Chart(byId("chart"), (column) => update({ column }));
 const kind = () => ({ demand, table })[state.model.kind];
@@ -93,6 +95,6 @@ function showWhy() {
 }
 
 watch(["name"], () => panel.clear());
-watch(["model", "station", "flow", "hours", "start", "weather", "row", "swept", "silenced"], load);
+view.watch(["model", "station", "flow", "hours", "start", "weather", "row", "swept", "silenced"], load);
 watch(["study"], show);
 watch(["study", "column"], showWhy);

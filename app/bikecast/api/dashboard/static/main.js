@@ -1,4 +1,4 @@
-// The frame of the page: the key, the choice of model and station, and the refresh.
+// The frame of the page: the key, the choice of model and station, and the refresh. A view adds itself when imported.
 
 import "./advice.js";
 import "./forecast.js";
@@ -6,14 +6,16 @@ import "./map.js";
 import "./neuron.js";
 import "./neurons.js";
 import "./station.js";
+import { followAddress, withoutStep } from "./address.js";
 import { call, hasKey, keepKey } from "./api.js";
 import { byId, fill, options } from "./dom.js";
 import { date, dayAndHour, localTime, percent, stationName } from "./format.js";
-import { Empty, Panel } from "./panel.js";
-import { FRESH, state, update, watch } from "./state.js";
+import { Empty, Panel, REFRESH_MS } from "./panel.js";
+import { initial, refresh, state, update, watch } from "./state.js";
+import { viewsOf } from "./views.js";
 
-const REFRESH_MS = 60_000;
-const page = new Panel(byId("page"));
+const page = new Panel(byId("page"), { loadsModel: true });
+let version = null; // the last one shown, which an outage does not forget
 
 async function describe(signal) {
   const { models } = await call("models", signal);
@@ -30,13 +32,23 @@ async function describe(signal) {
   return call(`models/${encodeURIComponent(name)}`, signal);
 }
 
+/** The choices that an address may have left open or got wrong. */
+function usable(model) {
+  const views = viewsOf(model).map((view) => view.name);
+  return {
+    view: views.includes(state.view) ? state.view : views[0],
+    station: model.stations?.find((known) => known.station_id === state.station)?.station_id ?? null,
+    flow: model.flows?.includes(state.flow) ? state.flow : (model.flows?.[0] ?? null),
+  };
+}
+
 function adopt(model) {
-  if (!model) return update({ model, study: null, advice: null });
+  if (!model) return update({ model, study: null });
   // Another version has other neurons, and perhaps other stations and columns.
-  const anew = model.version === state.model?.version ? {} : { silenced: [], neuron: null, layer: null, row: null };
-  const station = model.stations?.find((known) => known.station_id === state.station)?.station_id ?? null;
-  const flow = model.flows?.includes(state.flow) ? state.flow : model.flows?.[0];
-  update({ ...anew, name: model.model, model, station, flow });
+  const isAnother = version !== null && version !== model.version;
+  version = model.version;
+  const anew = isAnother && { silenced: [], neuron: null, layer: null, row: {} };
+  update({ ...anew, ...usable(model), name: model.model, model, locked: false });
 }
 
 function showFrame() {
@@ -44,7 +56,7 @@ function showFrame() {
   const stations = (model?.stations ?? []).map((station) => [station.station_id, stationName(station)]);
   stations.sort((one, other) => one[1].localeCompare(other[1], undefined, { numeric: true }));
   options(byId("station"), [["", "Whole system"], ...stations], state.station ?? "");
-  byId("station-field").hidden = byId("dispatch").hidden = !stations.length;
+  byId("station-field").hidden = !stations.length;
   byId("synthetic").hidden = !model?.data.synthetic;
   byId("refused").hidden = !model?.refused;
   fill(byId("clock"), model?.timezone && `Updated ${dayAndHour(localTime(Date.now(), model.timezone))}`);
@@ -53,8 +65,6 @@ function showFrame() {
   fill(byId("refused"), `Version ${model.version} answers, because the current one was refused: ${model.refused}`);
   fill(byId("about"), about(model).filter(Boolean).join(" · "));
   document.title = `${model.model} · bikecast`;
-  const chosen = { model: model.model, ...(state.station && { station: state.station }) };
-  history.replaceState(null, "", `#${new URLSearchParams(chosen)}`);
 }
 
 function about({ model, version, data, scores, timezone, credit }) {
@@ -67,36 +77,37 @@ function about({ model, version, data, scores, timezone, credit }) {
   ];
 }
 
-function open(name, station = null) {
+const load = () => page.load(describe, (model) => withoutStep(() => adopt(model)));
+
+// While locked too: a key that was refused once, as during a restart, is tried again.
+watch(["tick"], load);
+watch(["name"], () => {
+  if (state.model) return; // it has just arrived, and named itself
+  version = null;
   page.clear();
-  update({ ...FRESH, name, station, tick: state.tick + 1 });
-}
-
-function openAddress() {
-  const asked = new URLSearchParams(location.hash.slice(1));
-  open(asked.get("model"), asked.get("station"));
-}
-
-watch(["tick"], () => state.locked || page.load(describe, adopt));
+  load();
+});
+watch(["view", "station", "flow"], () => state.model && withoutStep(() => update(usable(state.model))));
 watch(["model", "station"], showFrame);
 watch(["locked"], () => {
   byId("key-form").hidden = !state.locked;
   byId("page").hidden = state.locked;
-  byId("key-refused").hidden = !hasKey();
   byId("key").focus();
 });
+watch(["locked", "tick"], () => (byId("key-refused").hidden = !hasKey()));
 
-byId("model").onchange = (event) => open(event.target.value);
-byId("station").onchange = (event) => update({ station: event.target.value || null });
+byId("model").onchange = ({ target }) => update({ ...initial((rules) => rules.perModel), name: target.value });
+byId("station").onchange = ({ target }) => update({ station: target.value || null });
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
   keepKey(byId("key").value.trim());
   byId("key-form").reset();
   page.clear();
-  update({ locked: false, tick: state.tick + 1 });
+  update({ locked: false });
+  refresh();
 };
-addEventListener("hashchange", openAddress);
-const refresh = () => document.hidden || update({ tick: state.tick + 1 });
-document.addEventListener("visibilitychange", refresh);
-setInterval(refresh, REFRESH_MS);
-openAddress();
+const refreshIfSeen = () => document.hidden || refresh();
+document.addEventListener("visibilitychange", refreshIfSeen);
+setInterval(refreshIfSeen, REFRESH_MS);
+followAddress();
+refresh();
