@@ -18,7 +18,7 @@ class TooLargeError(InvalidInputError):
 
 
 class NotFoundError(BikecastError):
-    """No such model or version."""
+    """No such model, version or event."""
 
 
 class DamagedVersionError(BikecastError):

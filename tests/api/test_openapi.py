@@ -54,7 +54,7 @@ def test_every_route_has_an_example_that_succeeds_and_fits_the_schema(own_server
     untried = {(operation.path, operation.method): operation for operation in operations}
     by_route = dict(untried)
     for path, method, name, query, body in examples(own_server):
-        reply = own_server.request(method, path.format(name=name), params=query, json=body)
+        reply = own_server.request(method, path.format(name=name, id="example"), params=query, json=body)
         assert reply.status_code == 200, f"{path} {body}: {reply.text}"
         by_route[path, method].validate_response(reply)
         untried.pop((path, method), None)
@@ -64,7 +64,7 @@ def test_every_route_has_an_example_that_succeeds_and_fits_the_schema(own_server
 def test_the_examples_succeed_on_the_starters_too(tmp_path):
     with serving(tmp_path) as server:
         replies = [
-            server.request(method, path.format(name=name), params=query, json=body)
+            server.request(method, path.format(name=name, id="example"), params=query, json=body)
             for path, method, name, query, body in examples(server)
         ]
     assert len(replies) > 10

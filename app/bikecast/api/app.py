@@ -18,6 +18,7 @@ from bikecast.api.openapi import describe
 from bikecast.api.problems import problem_response
 from bikecast.api.routes import (
     counts,
+    events,
     feeds,
     forecast,
     inspection,
@@ -37,6 +38,7 @@ ROUTERS = (
     forecast.router,
     observations.router,
     counts.router,
+    events.router,
     scores.router,
     rebalance.router,
     plan.router,

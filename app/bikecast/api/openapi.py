@@ -35,7 +35,7 @@ _VERSION: Schema = {
 _MEANINGS = {
     401: "The key is missing or wrong.",
     403: "With no key, the Host must be one that the server knows, and only its own machine may write.",
-    404: "No such model or version.",
+    404: "No such model, version or event.",
     408: "The body arrived too slowly.",
     409: "The stored version is damaged, or of a newer format.",
     413: "The body is past its limit.",

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from bikecast.data.events import Event
 from bikecast.data.system import Station, System
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.errors import TooLargeError
@@ -74,6 +75,8 @@ class DataSet:
     system: System
     stations: tuple[Station, ...]
     history: History
+    events: tuple[Event, ...] = ()
+    """Those that are stored for the model. A data set's folder has none."""
 
 
 class Observed(Protocol):
@@ -88,6 +91,9 @@ class Observed(Protocol):
 
     def announced_at(self) -> Mapping[str, int]:
         """For each announced station, the end of the latest counts when it was first announced, or 0."""
+
+    def events(self) -> tuple[Event, ...]:
+        """Every stored event, past and coming."""
 
     def last_change(self, first: int, end: int) -> int:
         """A number that changes whenever something in these hours is written or deleted."""

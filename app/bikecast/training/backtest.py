@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bikecast.data.events import Event
 from bikecast.data.history import DataSet, History
 from bikecast.data.hourly_weather import Weather
 from bikecast.data.system import Station
@@ -27,8 +28,8 @@ class ObservedHistory:
 
     revision = 0
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, events: tuple[Event, ...] = ()) -> None:
+        self._history, self._events = history, events
         self._counted = np.flatnonzero(~np.isnan(history.counts).all(axis=(1, 2))) + history.first_hour
 
     def stations(self) -> tuple[Station, ...]:
@@ -36,6 +37,9 @@ class ObservedHistory:
 
     def announced_at(self) -> dict[str, int]:
         return {}
+
+    def events(self) -> tuple[Event, ...]:
+        return self._events
 
     def last_change(self, first: int, end: int) -> int:
         return 0
@@ -63,7 +67,7 @@ def replay(
 ) -> Replayed:
     """Forecasts from each origin, given the counts before it and the weather that then happened."""
     history, clock, flows = data.history, data.system.clock, model.flow_positions
-    forecaster, comparisons = Forecaster(model, ObservedHistory(history)), []
+    forecaster, comparisons = Forecaster(model, ObservedHistory(history, data.events)), []
     for number, origin in enumerate(origins):
         ahead = history.exactly(origin, origin + hours)
         happened = Weather.of(np.arange(origin, origin + hours), ahead.weather)

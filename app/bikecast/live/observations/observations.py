@@ -11,6 +11,7 @@ import numpy as np
 from sqlalchemy import Table
 
 from bikecast.clock import Clock
+from bikecast.data.events import Event
 from bikecast.data.history import WHOLE_SYSTEM, History
 from bikecast.data.identity import Identity
 from bikecast.data.system import Station
@@ -20,6 +21,7 @@ from bikecast.live.gbfs_samples import Sample
 from bikecast.live.observations.batch import HourlyBatch, check_station_count, weather_by_hour
 from bikecast.live.observations.database import Database
 from bikecast.live.observations.deletion import Deletion
+from bikecast.live.observations.event_rows import closures_until_opening
 from bikecast.live.observations.history import assemble, hour_arrays, unknown_stations
 from bikecast.live.observations.records import Records, Revision, Scope
 from bikecast.live.observations.request import DeletionReceipt, ObservationsRequest, Receipt
@@ -86,6 +88,7 @@ class Observations:
                 _store_sample(revision, ids, clock, sample)
             if request.stations:
                 revision.announce(announced)
+                revision.put_events(closures_until_opening(request.stations, ids, clock))
         sent = {*counts.sent_ids, *trips.origins, *(station.station_id for station in request.stations)}
         return Receipt(
             model=model.name,
@@ -144,6 +147,24 @@ class Observations:
         unknown_ids = unknown_stations(hours.values())
         stations = (*ids.announced, *(Station(station_id=station_id) for station_id in unknown_ids))
         return stations, assemble(hours, ids.known, unknown_ids)
+
+    def events(self, name: str, identity: Identity) -> tuple[Event, ...]:
+        """Returns the events that are stored for a name's system."""
+        with self._database.reading() as records:
+            return self._find(records, SystemMatcher(name, identity)).directory.events if records else ()
+
+    def put_event(self, model: DemandModel, event: Event) -> None:
+        """Stores an event in place of any with its id."""
+        with self._revising(model) as revision:
+            revision.put_events([event])
+
+    def delete_event(self, model: DemandModel, event_id: str) -> Event | None:
+        """Removes an event and returns it, or None if there is none with this id."""
+        with self._revising(model) as revision:
+            event = next((event for event in revision.before.directory.events if event.id == event_id), None)
+            if event:
+                revision.delete_event(event_id)
+        return event
 
     @contextmanager
     def writing(self, model: DemandModel, *tables: Table) -> Iterator[Scope]:

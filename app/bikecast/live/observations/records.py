@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 from sqlalchemy import Connection, Table, inspect, select
 
+from bikecast.data.events import Event
 from bikecast.data.system import Station
+from bikecast.live.observations.event_rows import EVENTS, check_limits, event_row, read_events
 from bikecast.live.observations.hour import Hour
 from bikecast.live.observations.migration import format_1_ids
 from bikecast.live.observations.snapshot import Directory, Snapshot, StoredHour
@@ -120,7 +122,8 @@ class Records:
         documents = self.connection.scalars(select(STATIONS.c.station).filter_by(model=key)).all()
         announced_at = {document["station_id"]: document.pop("announced_at", 0) for document in documents}
         announced = sorted(map(Station.model_validate, documents), key=lambda station: station.station_id)
-        return Directory(revision, label, tuple(announced), announced_at, format_1_ids(self.connection, key))
+        old_ids, events = format_1_ids(self.connection, key), read_events(self.connection, key)
+        return Directory(revision, label, tuple(announced), announced_at, old_ids, events)
 
 
 class Revision:
@@ -140,9 +143,7 @@ class Revision:
 
     def announce(self, stations: Iterable[Station]) -> None:
         """Stores these stations in place of their earlier announcements. Call it after the hours are written."""
-        directory = self.before.directory
-        latest = select(HOURS.c.hour + 1).filter_by(model=self.scope.key, counted=True).order_by(HOURS.c.hour.desc())
-        counted_until = self.scope.connection.scalar(latest.limit(1)) or 0
+        directory, counted_until = self.before.directory, self._counted_until()
         rows = []
         for station in set(stations) - set(directory.announced):
             announced_at = directory.announced_at.get(station.station_id, counted_until)
@@ -157,6 +158,22 @@ class Revision:
         if station_ids:
             self.scope.delete(STATIONS, "station_id", station_ids)
             self._note_directory_change()
+
+    def put_events(self, events: Iterable[Event]) -> None:
+        """Stores these events in place of those with their ids. One that is sent again stays as it is."""
+        stored = {event.id: replace(event, known_from=0) for event in self.before.directory.events}
+        if changed := {event.id: event for event in events if event != stored.get(event.id)}:
+            check_limits((stored | changed).values())
+            EVENTS.create(self.scope.connection, checkfirst=True)
+            known_from = self._counted_until()
+            rows = [event_row(replace(event, known_from=known_from)) for event in changed.values()]
+            self.scope.replace(EVENTS, "id", rows)
+            self._note_directory_change()
+
+    def delete_event(self, event_id: str) -> None:
+        """Removes a stored event."""
+        self.scope.delete(EVENTS, "id", [event_id])
+        self._note_directory_change()
 
     def edit(self, numbers: Sequence[int], ids: StationIds) -> Iterator[tuple[int, Hour]]:
         """Yields each of these hours, blank if it is new, and stores it as the loop leaves it. Never `break`."""
@@ -189,6 +206,10 @@ class Revision:
         if self._has_changes:
             head = self._head._replace(revisions=[*self._head.revisions, self._number][-_REVISIONS_LISTED:])
             self.scope.replace(MODELS, "model", [{"model": self.scope.key, **head._asdict()}])
+
+    def _counted_until(self) -> int:
+        latest = select(HOURS.c.hour + 1).filter_by(model=self.scope.key, counted=True).order_by(HOURS.c.hour.desc())
+        return self.scope.connection.scalar(latest.limit(1)) or 0
 
     def _note_directory_change(self) -> None:
         self._head = self._head._replace(directory_revision=self._number)

@@ -52,6 +52,7 @@ class StationRow(Station):
     name: Annotated[str, Field(max_length=500)] | None = None
     capacity: Annotated[int, Field(ge=0, le=100_000)] | None = None
     aliases: tuple[StationId, ...] = Field((), max_length=20)
+    opens: datetime | None = Field(None, exclude=True, description="A new station is closed until then.")
 
 
 class ObservationsRequest(BaseModel):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bikecast.data.events import Event
 from bikecast.data.system import Station
 from bikecast.live.observations.hour import PACKED_PREFIX, Hour
 from bikecast.live.observations.migration import unpack_format_1
@@ -44,6 +45,7 @@ class Directory:
     announced: tuple[Station, ...] = ()
     announced_at: Mapping[str, int] = field(default_factory=dict)
     format_1_ids: Sequence[str] = ()
+    events: tuple[Event, ...] = ()
 
 
 def _no_hours() -> Integers:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bikecast.data.events import Event
 from bikecast.data.history import History
 from bikecast.data.system import Station
 from bikecast.live.observations.history import HourArrays, assemble, hour_arrays, unknown_stations
@@ -44,6 +45,10 @@ class View:
             restored.station_id: directory.announced_at[sent.station_id]
             for sent, restored in zip(directory.announced, state.ids.announced, strict=False)
         }
+
+    def events(self) -> tuple[Event, ...]:
+        """Returns the stored events, in the order of their start."""
+        return self._state.snapshot.directory.events
 
     def latest_hour(self, before: int) -> int | None:
         """Returns the last hour earlier than `before` that has a count or is complete."""
