@@ -73,7 +73,8 @@ def test_the_policy_allows_nothing_inline_or_from_elsewhere(server):
     for path in ("/", "/dashboard/index.html"):
         rules = [rule.split() for rule in server.get(path).headers["content-security-policy"].split(";")]
         assert ["default-src", "'none'"] in rules
-        assert {source for _, *sources in rules for source in sources} == {"'none'", "'self'", "'script'"}
+        unhashed = {source for _, *sources in rules for source in sources if not source.startswith("'sha256-")}
+        assert unhashed == {"'none'", "'self'", "'script'"}
     assert server.get("/dashboard/%2e%2e/__init__.py").status_code == 404
 
 

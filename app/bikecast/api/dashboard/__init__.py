@@ -7,8 +7,10 @@ from fastapi import FastAPI, Request, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from bikecast.api.dashboard import chart_library
+
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "default-src 'none'; script-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
@@ -17,7 +19,8 @@ class _Files(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         # Checked on each load, so that a browser never mixes the modules of two releases.
-        response.headers.update({"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"})
+        policy = f"{POLICY}; style-src 'self' {chart_library.style_sources()}"
+        response.headers.update({"Content-Security-Policy": policy, "Cache-Control": "no-cache"})
         return response
 
 
@@ -29,4 +32,5 @@ def mount(app: FastAPI) -> None:
     async def page(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
+    app.add_route("/dashboard/plotly.js", chart_library.plotly_script, include_in_schema=False)
     app.mount("/dashboard", files)

@@ -1,101 +1,193 @@
-// A line with its band, beside bars of what was counted. The line starts at column `first`.
+// A chart of series over columns, drawn by Plotly, above a legend that gives the figures of one column.
+// A click, a tap or the arrow keys pick the column, so no figure needs a mouse.
+//
+//   new Chart(node, onPick).draw({
+//     title: "Departures last week",
+//     unit: "departures an hour",
+//     columns: hourColumns(times),
+//     series: [
+//       { name: "Counted", shape: "bars", colour: "counted", values },
+//       { name: "Forecast", shape: "line", colour: "mean", values },
+//     ],
+//   });
+//
+// A shape is "bars", "line", "dashed", or "band", which runs from `lows` to `values`. A colour is a class that sets
+// --colour. A value of null is unknown. Optional: `picked`, a column; `divider`, { column, label }; and `levels`, the
+// words that the values 0, 1, ... stand for.
 
-import { fill, html, svg } from "./dom.js";
-import { number } from "./format.js";
+import { fill, html } from "./dom.js";
+import { HOUR_MS, hour, number, weekday } from "./format.js";
 
-const MARGIN = { top: 18, right: 10, bottom: 22 };
 const LETTER_PX = 7;
-const TICK_STEPS = [1, 2, 3, 6, 12, 24, 48];
+const TICK_STEPS = [1, 2, 3, 6, 12, 24, 48, 168];
+const KEY_STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Home: -Infinity, End: Infinity };
 
-function roundLevels(low, high, most) {
-  const rough = (high - low || 1) / most;
-  const step = [1, 2, 5, 10].map((unit) => unit * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
-  const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
-  return Array.from({ length: Math.max(last - first, 1) + 1 }, (_, level) => (first + level) * step);
+/** Columns for the API's times. Ticks follow the wall clock, and the hour that autumn repeats is told apart. */
+export function hourColumns(times) {
+  const wall = times.map((time) => Date.parse(`${time.slice(0, 13)}:00Z`) / HOUR_MS);
+  const turn = (at) => (wall[at] === wall[at + 1] ? " (first)" : wall[at] === wall[at - 1] ? " (second)" : "");
+  return times.map((time, at) => ({
+    name: `${weekday(time)} ${Number(time.slice(8, 10))}, ${hour(time)}${turn(at)}`,
+    tick: hour(time) === "00:00" ? weekday(time) : hour(time),
+    position: wall[at],
+  }));
+}
+
+/** Columns that are only names, such as days or categories. */
+export const namedColumns = (ticks, name = (tick) => tick) =>
+  ticks.map((tick, position) => ({ name: name(tick), tick, position }));
+
+/** The places of the columns whose ticks fit side by side. */
+export function tickedColumns(columns, width) {
+  const needed = 12 + LETTER_PX * Math.max(...columns.map(({ tick }) => tick.length));
+  const every = TICK_STEPS.find((step) => (step * width) / columns.length >= needed) ?? columns.length;
+  const repeats = (at) => every > 1 && columns[at].position === columns[at - 1]?.position;
+  return [...columns.keys()].filter((at) => columns[at].position % every === 0 && !repeats(at));
+}
+
+// Plotly reads tags and entities in any text.
+const asText = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
+function traces({ shape, values, lows }, color) {
+  const common = { y: values, hoverinfo: "none" };
+  if (shape === "bars") return [{ ...common, type: "bar", marker: { color } }];
+  const line = (style) => ({ ...common, mode: "lines", line: { color, ...style } });
+  if (shape === "line") return [line({ width: 2.5 })];
+  if (shape === "dashed") return [line({ width: 1.5, dash: "4px,3px" })];
+  // As one outline, since a fill between two lines would run across the unknown columns.
+  const known = [...values.keys()].filter((at) => values[at] !== null);
+  const back = known.toReversed();
+  const outline = { x: [...known, ...back], y: [...known.map((at) => values[at]), ...back.map((at) => lows[at])] };
+  return [{ ...line({ width: 0 }), ...outline, fill: "toself", fillcolor: color, opacity: 0.2, hoverinfo: "skip" }];
 }
 
 export class Chart {
-  #node;
-  #onPoint;
+  #plot = html("div", { class: "plot", role: "slider", tabindex: 0, "aria-valuemin": 0 });
+  #readout = html("div", { class: "legend readout" });
+  #onPick;
   #data = null;
+  #picked = 0;
+  #inView = false;
 
-  /** `onPoint` hears which of the line's columns the pointer is on, or null. */
-  constructor(node, onPoint = () => {}) {
-    [this.#node, this.#onPoint] = [node, onPoint];
-    new ResizeObserver(() => this.#data && this.draw(this.#data)).observe(node);
+  /** `onPick` hears the column that the user picks. */
+  constructor(node, onPick = () => {}) {
+    this.#onPick = onPick;
+    node.classList.add("chart");
+    fill(node, this.#plot, this.#readout);
+    this.#plot.onkeydown = (event) => {
+      if (!(event.key in KEY_STEPS) || event.altKey) return;
+      event.preventDefault();
+      this.#choose(this.#picked + KEY_STEPS[event.key]);
+    };
+    const paint = () => this.#paint();
+    new ResizeObserver(paint).observe(this.#plot);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", paint);
+    // Plotly is large, so it is fetched only once a chart is on the screen.
+    new IntersectionObserver((entries) => {
+      this.#inView = entries.at(-1).isIntersecting;
+      paint();
+    }).observe(this.#plot);
   }
 
   draw(data) {
     this.#data = data;
-    const { clientWidth: width, clientHeight: height } = this.#node;
-    if (!width) return;
-    const { names, ticks, tickPhase, first, divider, counts, mean, before, band, levels } = data;
-    const values = [0, ...mean, ...(before || []), ...(band?.[1] ?? []), ...(counts || [])];
-    const grid = levels?.map((_, level) => level) ?? roundLevels(Math.min(...values), Math.max(...values), height / 36);
-    const told = (value) => (levels ? String(levels[value]) : number(value));
-    const left = 10 + LETTER_PX * Math.min(14, Math.max(...grid.map((level) => told(level).length)));
-    const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
-    const step = (right - left) / names.length;
-    const x = (column) => left + (column + 0.5) * step;
-    const y = (value) => floor - ((floor - MARGIN.top) * (value - grid[0])) / (grid.at(-1) - grid[0] || 1);
-    const points = (line) => line.map((value, column) => `${x(first + column)},${y(value)}`);
-    const tickWidth = 14 + LETTER_PX * Math.max(...ticks.map((tick) => tick.length));
-    const every = TICK_STEPS.find((columns) => columns * step >= tickWidth) ?? names.length;
-    const edge = x(first - 0.5);
+    this.#plot.ariaLabel = data.title;
+    this.#plot.ariaValueMax = data.columns.length - 1;
+    this.#pick(data.picked ?? this.#picked);
+  }
 
-    const cursor = svg("rect", { class: "cursor", y: MARGIN.top, width: step, height: floor - MARGIN.top });
-    const tip = html("div", { class: "tip" });
-    const onpointermove = (event) => {
-      const offset = event.clientX - this.#node.getBoundingClientRect().left;
-      const column = Math.max(0, Math.min(names.length - 1, Math.floor((offset - left) / step)));
-      const ahead = column - first;
-      cursor.setAttribute("x", x(column - 0.5));
-      tip.style.left = `${x(column)}px`;
-      tip.classList.toggle("leftward", x(column) > width / 2);
-      const lines = [
-        counts && counts[column] !== null && `Counted ${number(counts[column])}`,
-        ahead >= 0 && `${data.name} ${told(mean[ahead])}`,
-        ahead >= 0 && band && `80%: ${number(band[0][ahead])} to ${number(band[1][ahead])}`,
-        ahead >= 0 && before && `Before changes ${told(before[ahead])}`,
-      ];
-      fill(
-        tip,
-        html("b", {}, names[column]),
-        lines.map((line) => line && html("div", {}, line)),
-      );
-      this.#onPoint(ahead >= 0 ? ahead : null);
-    };
-    const bar = (count, column) =>
-      count !== null &&
-      svg("rect", { class: "counted", x: x(column - 0.36), y: y(count), width: 0.72 * step, height: y(0) - y(count) });
-    const picture = svg(
-      "svg",
-      {
-        width,
-        height,
-        role: "img",
-        "aria-label": `${data.name}, ${names[first]} to ${names.at(-1)}`,
-        onpointermove,
-        onpointerdown: onpointermove,
-      },
-      grid.map((level) => [
-        svg("line", { class: "grid", x1: left, x2: right, y1: y(level), y2: y(level) }),
-        svg("text", { x: left - 6, y: y(level) + 4, "text-anchor": "end" }, told(level)),
-      ]),
-      ticks.map(
-        (tick, column) =>
-          (column - tickPhase) % every === 0 &&
-          x(column) + tickWidth / 3 < width &&
-          svg("text", { x: x(column), y: height - 5, "text-anchor": "middle" }, tick),
-      ),
-      cursor,
-      counts && counts.map(bar),
-      band && svg("polygon", { class: "band", points: [...points(band[0]), ...points(band[1]).reverse()].join(" ") }),
-      before && svg("polyline", { class: "before", points: points(before).join(" ") }),
-      svg("polyline", { class: "mean", points: points(mean).join(" ") }),
-      divider && svg("line", { class: "divider", x1: edge, x2: edge, y1: 4, y2: floor }),
-      divider && svg("text", { x: edge + 5, y: 12 }, divider),
+  #pick(column) {
+    this.#picked = Math.max(0, Math.min(this.#data.columns.length - 1, column));
+    this.#plot.ariaValueNow = this.#picked;
+    this.#plot.ariaValueText = this.#read(this.#picked);
+    this.#paint();
+  }
+
+  #choose(column) {
+    this.#pick(column);
+    this.#onPick(this.#picked);
+  }
+
+  /** Writes a column's figures into the legend, and returns them as a sentence. */
+  #read(column) {
+    const { columns, series, levels } = this.#data;
+    const told = (value) => (levels ? String(levels[value]) : number(value));
+    const entries = series.map(({ name, shape, colour, values, lows }) => {
+      const known = values[column] !== null;
+      const figure = known && (lows ? `${told(lows[column])} to ${told(values[column])}` : told(values[column]));
+      return html("span", { class: `swatch ${shape} ${colour}` }, name, known && [" ", html("b", {}, figure)]);
+    });
+    fill(this.#readout, html("b", {}, columns[column].name), entries);
+    return [...this.#readout.children].map((entry) => entry.textContent).join("; ");
+  }
+
+  async #paint() {
+    if (!this.#data || !this.#inView) return;
+    try {
+      await import("./plotly.js");
+    } catch {
+      return fill(this.#plot, html("p", { class: "note" }, "The chart could not be loaded. Reload the page."));
+    }
+    if (!this.#plot.clientWidth) return;
+    const isNew = !this.#plot.on;
+    const colours = [...this.#readout.querySelectorAll(".swatch")].map(
+      (swatch) => getComputedStyle(swatch, "::before").backgroundColor,
     );
-    fill(this.#node, picture, tip);
+    const data = this.#data.series.flatMap((series, at) => traces(series, colours[at]));
+    Plotly.react(this.#plot, data, this.#layout(), { displayModeBar: false, doubleClick: false, showTips: false });
+    if (!isNew) return;
+    this.#plot.on("plotly_click", ({ points }) => this.#choose(points[0].x));
+    this.#plot.on("plotly_hover", ({ points }) => this.#read(points[0].x));
+    this.#plot.on("plotly_unhover", () => this.#read(this.#picked));
+  }
+
+  #layout() {
+    const { columns, unit, divider, levels } = this.#data;
+    const { clientWidth: width, clientHeight: height } = this.#plot;
+    const { color, outlineColor, borderColor, fontFamily, fontSize } = getComputedStyle(this.#plot);
+    const ticked = tickedColumns(columns, width - 60);
+    const upright = (x0, x1) => ({ x0, x1, yref: "paper", y0: 0, y1: 1, layer: "below" });
+    const picked = upright(this.#picked - 0.5, this.#picked + 0.5);
+    const edge = divider && divider.column - 0.5;
+    const label = divider && { text: asText(divider.label), x: edge, xanchor: "left", showarrow: false, borderpad: 0 };
+    const axis = { fixedrange: true, automargin: true, zeroline: false };
+    return {
+      width,
+      height,
+      margin: { l: 30, r: 16, t: 18, b: 20, pad: 3 },
+      font: { color, family: fontFamily, size: parseFloat(fontSize) },
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      showlegend: false,
+      barmode: "overlay",
+      dragmode: false,
+      hovermode: "x",
+      xaxis: {
+        ...axis,
+        range: [-0.5, columns.length - 0.5],
+        tickvals: ticked,
+        ticktext: ticked.map((at) => asText(columns[at].tick)),
+        tickangle: 0,
+        showgrid: false,
+        showspikes: true,
+        spikemode: "across",
+        spikecolor: color,
+        spikethickness: -1,
+      },
+      yaxis: {
+        ...axis,
+        title: { text: asText(unit ?? ""), font: { size: parseFloat(fontSize) }, standoff: 6 },
+        rangemode: "tozero",
+        gridcolor: borderColor,
+        exponentformat: "none",
+        separatethousands: true,
+        ...(levels && { tickvals: [...levels.keys()], ticktext: levels.map(asText) }),
+      },
+      shapes: [
+        { ...picked, type: "rect", fillcolor: outlineColor, opacity: 0.16, line: { width: 0 } },
+        ...(divider ? [{ ...upright(edge, edge), type: "line", line: { color, width: 1, dash: "dot" } }] : []),
+      ],
+      annotations: divider ? [{ ...label, yref: "paper", y: 1, yanchor: "bottom" }] : [],
+    };
   }
 }

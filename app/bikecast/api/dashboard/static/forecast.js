@@ -1,7 +1,7 @@
 // The forecast panel. It loads a study, which has one shape for both kinds of model, and shows it.
 
 import { routes } from "./api.js";
-import { Chart } from "./chart.js";
+import { Chart } from "./line-chart.js";
 import * as demand from "./demand.js";
 import { button, byId, choice, fill, html } from "./dom.js";
 import { change, counted, number, words } from "./format.js";

@@ -1,7 +1,7 @@
 // The chosen neuron: its label and weights, and what silencing it does.
 
 import { routes } from "./api.js";
-import { Chart } from "./chart.js";
+import { Chart } from "./line-chart.js";
 import { button, byId, fill, html } from "./dom.js";
 import { total } from "./forecast.js";
 import { signed } from "./format.js";
