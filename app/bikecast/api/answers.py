@@ -36,6 +36,10 @@ class WindowAnswer(ModelAnswer):
     doubted_inputs: Annotated[
         list[str], Field(description="Weather fields that seem to be in another unit. They are used as given.")
     ]
+    unfamiliar_inputs: Annotated[
+        list[str],
+        Field(description="Weather fields with a value outside what any training saw. Trust these hours less."),
+    ]
     weather: Annotated[
         list[Literal["given", "provider", "typical"]], Field(description="Where each hour's weather came from.")
     ]

@@ -49,6 +49,8 @@ def forecast(
         typer.echo(f"The counts of {len(doubted)} hours are doubted, up to {doubted[-1]['time']}", err=True)
     if result.doubted_inputs:
         typer.echo(f"Is the weather in the right unit? Doubted: {', '.join(result.doubted_inputs)}", err=True)
+    if result.unfamiliar_inputs:
+        typer.echo(f"No training saw such weather: {', '.join(result.unfamiliar_inputs)}", err=True)
     content = result.to_bytes(suffix)
     if out is None:
         sys.stdout.buffer.write(content)

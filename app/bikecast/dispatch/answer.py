@@ -68,6 +68,7 @@ class Basis(TypedDict):
     observed_until: Time | None
     doubted_hours: list[DoubtedHour]
     doubted_inputs: Annotated[list[str], Field(description="Weather of the request that cannot be in its unit.")]
+    unfamiliar_inputs: Annotated[list[str], Field(description="Weather outside what any training saw.")]
     stock_as_of: Annotated[Time | None, Field(description="When the stations last reported; null for a list.")]
     system_shut: Annotated[bool, Field(description="Whether the whole system is not renting now, as at night.")]
     weather: list[Literal["given", "provider", "typical"]]

@@ -71,6 +71,7 @@ class Situation:
             observed_until=self.forecast.observed_until,
             doubted_hours=self.forecast.doubted_hours,
             doubted_inputs=self.forecast.doubted_inputs,
+            unfamiliar_inputs=self.forecast.unfamiliar_inputs,
             stock_as_of=self.window.iso([int(stock.as_of.timestamp())])[0] if stock.as_of else None,
             system_shut=stock.shut,
             weather=self.forecast.weather,  # type: ignore[typeddict-item]

@@ -49,6 +49,11 @@ class Scaling:
         pairs = [fitted.get(name, (0.0, 1.0)) for name in names]
         return Scaling(tuple(names), tuple(mean for mean, _ in pairs), tuple(deviation for _, deviation in pairs))
 
+    def overruled_by(self, other: "Scaling") -> "Scaling":
+        """This scaling and another, which wins where both have a column."""
+        both = Scaling(self.names + other.names, self.means + other.means, self.deviations + other.deviations)
+        return both.of(list(dict.fromkeys(both.names)))
+
     def apply(self, values: NDArray[Any]) -> Floats:
         """Returns the standardised values. NaN stays NaN."""
         means, factors = self._means_and_factors

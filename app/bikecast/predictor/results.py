@@ -95,6 +95,11 @@ class ForecastResult(Result):
         return self._forecast.doubted_inputs
 
     @property
+    def unfamiliar_inputs(self) -> Sequence[str]:
+        """The weather fields with a value outside what any training saw."""
+        return self._forecast.unfamiliar_inputs
+
+    @property
     def weather(self) -> Sequence[str]:
         """For each hour, where its weather came from: given, provider or typical."""
         return self._forecast.weather

@@ -66,7 +66,7 @@ def _demand_files(manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> di
     if metadata.stations:
         stations = _ensemble(weights, "stations")
         station_correction = StationCorrection(StationRatios(settings.stations, settings.dispersion.longest_lead))
-        _load(station_correction, weights, "station_correction")
+        _load_station_correction(station_correction, weights, "station_correction")
         if len(manifest["flows"]) > 1:
             net_flow = NetFlowCorrection(settings.net_flow, weights["net_weights"].tolist())
     status = StationLifecycle(settings.screening, torch.tensor(facts["opened"]), torch.tensor(facts["quiet_since"]))
@@ -117,3 +117,15 @@ def _ensemble(weights: Mapping[str, Tensor], part: str) -> Ensemble:
 
 def _load(module: nn.Module, weights: Mapping[str, Tensor], part: str) -> None:
     module.load_state_dict({name: weights[f"{part}.{name}"] for name in module.state_dict()})
+
+
+@torch.no_grad()
+def _load_station_correction(correction: StationCorrection, weights: Mapping[str, Tensor], part: str) -> None:
+    """The inputs that came with format 3 get no weight."""
+    added = ("last_hour", "other_flow_hour", "gained_hour", "next_hour", "youth")
+    inputs = [position for position, name in enumerate(correction.ratios.names) if name not in added]
+    outputs = [position for position in inputs if position < len(correction.ratio_names)] + [-1]
+    correction.hidden.weight.zero_()[:, inputs] = weights[f"{part}.hidden.weight"]
+    correction.hidden.bias.copy_(weights[f"{part}.hidden.bias"])
+    for name in ("output.weight", "output.bias", "usual_outputs"):
+        correction.state_dict()[name].zero_()[outputs] = weights[f"{part}.{name}"]

@@ -64,10 +64,11 @@ def replay(
     hours: int = 24,
     with_weather: bool = True,
     progress: Callable[[float], None] = lambda done: None,
+    live: bool = True,
 ) -> Replayed:
-    """Forecasts from each origin, given the counts before it and the weather that then happened."""
+    """Forecasts from each origin, given the weather that then happened and, if `live`, the counts before it."""
     history, clock, flows = data.history, data.system.clock, model.flow_positions
-    forecaster, comparisons = Forecaster(model, ObservedHistory(history, data.events)), []
+    forecaster, comparisons = Forecaster(model, ObservedHistory(history, data.events) if live else None), []
     for number, origin in enumerate(origins):
         ahead = history.exactly(origin, origin + hours)
         happened = Weather.of(np.arange(origin, origin + hours), ahead.weather)

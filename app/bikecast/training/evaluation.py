@@ -12,7 +12,7 @@ from bikecast.errors import InvalidInputError
 from bikecast.training.backtest import Replayed, replay, until
 from bikecast.training.demand.descent import Progress, part_of
 from bikecast.training.demand.fit import fit
-from bikecast.training.demand.train import FEWEST_DAYS, prepared
+from bikecast.training.demand.train import prepared
 from bikecast.training.scores import Errors
 from bikecast.training.stock_backtest import failed_trips
 
@@ -39,7 +39,7 @@ def evaluate(
     data = prepared(data)
     progress, van_progress = (part_of(progress, 0, 0.5), part_of(progress, 0.5, 1)) if vans else (progress, progress)
     history, clock = data.history, data.system.clock
-    spare_days = len(history.counts) // 24 - FEWEST_DAYS
+    spare_days = len(history.counts) // 24 - 1
     if spare_days < days:
         raise InvalidInputError(f"the counts leave {spare_days} days to test on after training; use a smaller --days")
     first = history.end_hour - 24 * days

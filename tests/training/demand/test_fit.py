@@ -87,7 +87,7 @@ def test_departures_alone_without_weather_make_a_model_of_that_flow(town):
 
 def test_too_little_to_learn_from_is_refused(city):
     history = city.data.history
-    with pytest.raises(InvalidInputError, match="needs 10 days of counts, and there are 48 hours"):
-        prepared(until(city.data, history.first_hour + 48))
+    with pytest.raises(InvalidInputError, match="needs a day of counts, and there are 12 hours"):
+        prepared(until(city.data, history.first_hour + 12))
     with pytest.raises(InvalidInputError, match="no trips"):
         fitted(replace(city.data, history=replace(history, counts=history.counts * 0)))

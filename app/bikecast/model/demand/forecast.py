@@ -45,6 +45,8 @@ class Forecast:
     """The weather fields for which typical values stood in, in at least one hour."""
     doubted_inputs: list[str]
     """The request's weather fields that cannot be in their unit, at this place and season. They are used as given."""
+    unfamiliar_inputs: list[str]
+    """The weather fields with a value, in these hours, outside what training and pretraining saw."""
 
     @property
     def first_hour(self) -> int:
@@ -107,6 +109,7 @@ class Forecast:
             "weather": self.weather,
             "typical_inputs": self.typical_inputs,
             "doubted_inputs": self.doubted_inputs,
+            "unfamiliar_inputs": self.unfamiliar_inputs,
             "system": dict(zip(flows, per_flow, strict=False)),
             "stations": [
                 dict(zip(flows, per_flow, strict=False), station_id=station_id, status=status)

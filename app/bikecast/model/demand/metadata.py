@@ -26,7 +26,7 @@ class TrainingMetadata:
     system: System
     stations: tuple[Station, ...]
     spans: NDArray[np.int64]
-    """The first hour and the end of each unbroken run of hours with counts."""
+    """The first hour and the end of each unbroken run of hours with counts. Without any, one run of no hours."""
     recent: History | None
     """The last weeks. A version that is shared without its data has none."""
 
@@ -38,7 +38,7 @@ class TrainingMetadata:
     def counted_until(self, hour: int) -> int | None:
         """The end of the last training counts from before `hour`."""
         begun = int(np.searchsorted(self.spans[:, 0], hour))
-        return min(int(self.spans[begun - 1, 1]), hour) if begun else None
+        return min(int(self.spans[begun - 1, 1]), hour) if begun and self.trained_hours[1] else None
 
     def to_files(self) -> dict[str, bytes]:
         described = _SystemFile(system=self.system, stations=self.stations).model_dump_json(exclude_defaults=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ class DemandModel:
         self.weather_channels: dict[str, list[str]] = self.network.weather.channels
         """Each quantity of the weather that it knows, with the fields that can supply it."""
         self._weather_positions = [WEATHER_COLUMNS.index(column) for column in self.weather_columns]
+        ranges = manifest.get("weather_ranges", {})
+        self._lowest, self._highest = np.array(
+            [ranges.get(name, (np.nan,) * 2) for name in WEATHER_COLUMNS], np.float32
+        ).T
 
     @cached_property
     def identity(self) -> Identity:
@@ -48,6 +53,11 @@ class DemandModel:
         hours = np.array([self.system.clock.hour(time, f"weather.{row}.time") for row, time in times], np.int64)
         for field, reason in wrong_units(self.system, hours, weather_table(rows)).items():
             raise InvalidInputError(f"{field}: {reason}", "weather")
+
+    def unfamiliar_weather(self, weather: Floats) -> list[list[str]]:
+        """Returns, for each of a batch (x hours x WEATHER_COLUMNS), the fields that no training saw such values of."""
+        outside = ((weather < self._lowest) | (weather > self._highest)).any(axis=1)
+        return [list(compress(WEATHER_COLUMNS, fields)) for fields in np.asarray(outside).tolist()]
 
     def hours(self, first_hour: int, count: int) -> Hours:
         """Returns consecutive hours of the system's clock, as the network takes them."""

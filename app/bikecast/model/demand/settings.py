@@ -78,6 +78,8 @@ class ResidualPrior(NamedTuple):
     """For each group of features, a coefficient's deviation at each of `SystemSettings.lifetimes`."""
     noise: dict[str, float]
     """The variance that each cause adds to one hour."""
+    persistence: float = 0.0
+    """The share of the last hour's noise, chance aside, that lasts into each next hour: a shower, or a jam."""
 
 
 class SystemSettings(NamedTuple):
@@ -91,16 +93,23 @@ class SystemSettings(NamedTuple):
     """Recent counts may say that rain matters less than was learned, never that it helps."""
     balance_lifetime: float = 250.0
     balance_trips: float = 200.0
+    youth: float = 0.0
+    """How much of the system training left unknown, from 0 to 1. The interval is the wider for it."""
+    unknown_level: float = 1.2
+    """The deviation of the log level of a system that has no counts."""
 
 
 class StationSettings(NamedTuple):
     """The correction of each station's share."""
 
     lifetimes: tuple[float, float, float, float, float] = (600.0, 168.0, 48.0, 12.0, 3.0)
+    last_hour_lifetime: float = 0.6
     """In hours: that of the station's level, then those of `corrections.stations.SPANS`."""
     prior_trips: float = 4.0
     """Pads each ratio, so that a handful of trips moves it little."""
     dispersion_without_counts: float = 0.25
+    youth: float = 0.0
+    """As in `SystemSettings`. The less a network has learned, the more recent counts weigh."""
 
 
 class NetFlowSettings(NamedTuple):

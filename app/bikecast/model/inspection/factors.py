@@ -56,7 +56,8 @@ def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequenc
         reasons = [_reason(flow, dict(zip(answers, hour, strict=True))) for hour in ratios[..., position].T.tolist()]
         flows[flow] = {"mean": plain(traced.mean[:, position]), "factors": factors, "reasons": reasons}
     document = traced.forecast.document()
-    about = {key: document[key] for key in ("observed_until", "doubted_hours", "times", "weather", "doubted_inputs")}
+    shared = "observed_until", "doubted_hours", "times", "weather", "doubted_inputs", "unfamiliar_inputs"
+    about = {key: document[key] for key in shared}
     return about | {"station_id": station, "flows": flows}
 
 

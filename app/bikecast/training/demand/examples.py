@@ -18,8 +18,8 @@ from bikecast.model.scaling import Scaling
 from bikecast.training.demand.climate import YEAR_HOURS, fit_weather_encoder, weather_inputs
 from bikecast.training.demand.observance import fit_observance
 from bikecast.training.demand.outages import mask_outages
+from bikecast.training.demand.pretrained import MEMBERS, SharedInputs
 
-MEMBERS = 5
 _SEASONS_NEED_HOURS = 1.5 * YEAR_HOURS  # with less, the time of year cannot be told from growth
 
 
@@ -39,13 +39,17 @@ class Examples:
     held_out_by: Tensor
     """The member that does not learn from each hour."""
 
+    @property
+    def hours_counted(self) -> int:
+        return int(self.exposure.flatten(1).any(1).sum())
+
 
 def learned_by(held_out_by: Tensor) -> Tensor:
     """Marks the rows that each member learns from: members x rows."""
     return held_out_by != torch.arange(MEMBERS)[:, None]
 
 
-def examples(data: DataSet, flows: list[int], settings: DemandSettings) -> Examples:
+def examples(data: DataSet, flows: list[int], settings: DemandSettings, shared: SharedInputs) -> Examples:
     """Fits the encoders of the inputs to a data set, and returns them with its hours."""
     history, length = data.history, len(data.history.counts)
     hours = hours_of(data.system, history.first_hour, length)
@@ -55,12 +59,14 @@ def examples(data: DataSet, flows: list[int], settings: DemandSettings) -> Examp
     observance = fit_observance(every_holiday_off, counts.sum((1, 2)).numpy(), exposure.sum((1, 2)).numpy())
 
     columns = CalendarEncoder(data.system, observance).columns(hours)
-    names = [name for name, column in columns.items() if np.ptp(column.double().numpy()) > 0.1]
+    names = [
+        name for name, column in columns.items() if name in shared.calendar or np.ptp(column.double().numpy()) > 0.1
+    ]
     if length < _SEASONS_NEED_HOURS or exposure.any((1, 2)).sum() < 0.6 * _SEASONS_NEED_HOURS:
         names = [name for name in names if not name.startswith(("year_sin", "year_cos"))]
     calendar_encoder = CalendarEncoder(data.system, observance, names)
     calendar = calendar_encoder.forward(hours)
-    weather_encoder, scaling = fit_weather_encoder(history)
+    weather_encoder, scaling = fit_weather_encoder(history, shared)
 
     # Whole runs of days are held out, because an hour's error is much like its neighbours'. The last is learned by all
     # but one member, like any other.

@@ -1,7 +1,6 @@
 """From a data set to the files of a demand model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,38 +8,30 @@ from torch import Tensor
 
 from bikecast.data.history import FLOWS, DataSet, History
 from bikecast.errors import InvalidInputError
-from bikecast.model import torchscript
 from bikecast.model.demand.corrections.net_flow import NetFlowCorrection
 from bikecast.model.demand.corrections.state import Corrections
 from bikecast.model.demand.corrections.stations import StationCorrection, StationRatios
 from bikecast.model.demand.metadata import TrainingMetadata
-from bikecast.model.demand.model import DemandModel
-from bikecast.model.demand.network.ensemble import LAYERS, Ensemble
+from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.model.demand.network.expectation import Expectation
-from bikecast.model.demand.network.whole import METHODS, DemandNetwork
+from bikecast.model.demand.network.whole import DemandNetwork
 from bikecast.model.demand.request import HOURS_BEFORE
 from bikecast.model.demand.settings import DemandSettings, default_settings
-from bikecast.model.scaling import SCALING_FILE
-from bikecast.training.demand.climate import weather_inputs
+from bikecast.training.demand.climate import weather_inputs, weather_ranges
 from bikecast.training.demand.descent import Progress, part_of
-from bikecast.training.demand.examples import MEMBERS, Examples, examples
+from bikecast.training.demand.examples import Examples, examples
+from bikecast.training.demand.fitted import Fitted
 from bikecast.training.demand.net_flow import fit_net_flow_weights
+from bikecast.training.demand.pretrained import Pretrained, shipped
 from bikecast.training.demand.station_correction import fit_station_correction
-from bikecast.training.demand.station_days import station_days
+from bikecast.training.demand.station_days import held_out_sample, station_days
 from bikecast.training.demand.stations import fit_stations
 from bikecast.training.demand.system import fit_system
 from bikecast.training.demand.system_correction import fit_system_correction
-from bikecast.training.report.findings import Losses
+from bikecast.training.demand.youth import settings_for
 
-
-@dataclass(frozen=True)
-class Fitted:
-    files: dict[str, bytes]
-    manifest: dict[str, Any]
-    losses: Losses
-
-    def load(self, name: str = "unsaved") -> DemandModel:
-        return DemandModel(name, "0", self.manifest, self.files)
+_DAYS_FOR_FULL_EFFORT = 240
+T = {"corr_from": 28, "origins": 500, "corr_steps": 1000, "corr_pull": 1.0}
 
 
 @dataclass(frozen=True)
@@ -54,14 +45,21 @@ class StationParts:
     net_flow: NetFlowCorrection | None = None
 
 
-def fit(data: DataSet, seed: int, effort: float, progress: Progress, keep_counts: bool = True) -> Fitted:
+def fit(
+    data: DataSet,
+    seed: int,
+    effort: float,
+    progress: Progress,
+    keep_counts: bool = True,
+    pretrained: Pretrained | None = None,
+) -> Fitted:
     """Fits every part of a demand model. `effort` scales their steps, and the same seed gives the same model."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # sums then come out the same on any number of cores, and the steps are too small for more
     try:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return _fit(data, default_settings(), effort, progress, keep_counts)
+            return _fit(data, pretrained or shipped(), effort, progress, keep_counts)
     finally:
         torch.set_num_threads(threads)
 
@@ -71,33 +69,50 @@ def counted_flows(history: History) -> list[int]:
     return [position for position in range(len(FLOWS)) if (history.counts[..., position] > 0).any()]
 
 
+def station_corrections(
+    settings: DemandSettings, pretrained: Pretrained, flows: int
+) -> tuple[StationCorrection, NetFlowCorrection | None]:
+    """Returns the stations' corrections as they are before a system's own errors are known."""
+    ratios = StationRatios(settings.stations, settings.dispersion.longest_lead)
+    net_flow = NetFlowCorrection(settings.net_flow, settings.net_flow_weights) if flows == len(FLOWS) else None
+    return pretrained.station_correction(ratios), net_flow
+
+
 def fit_station_parts(
-    data: DataSet, rows: Examples, settings: DemandSettings, effort: float, progress: Progress
+    data: DataSet, rows: Examples, settings: DemandSettings, pretrained: Pretrained, effort: float, progress: Progress
 ) -> StationParts:
     """Fits the stations' network, and then both corrections on its held-out errors."""
     if not data.stations:
         return StationParts(coverage=rows.exposure[:, 0])
-    shares = fit_stations(rows, data.stations, effort, part_of(progress, 0, 0.6))
-    ratios = StationRatios(settings.stations, settings.dispersion.longest_lead)
-    has_both_flows = rows.counts.size(-1) == len(FLOWS)
-    net_flow = NetFlowCorrection(settings.net_flow, settings.net_flow_weights) if has_both_flows else None
-    window_hours = settings.state.window_hours
-    days = station_days(rows, shares, ratios, net_flow, window_hours, effort, part_of(progress, 0.6, 0.8))
-    correction = fit_station_correction(days, ratios, effort, part_of(progress, 0.8, 1))
-    if net_flow:
-        net_flow.weights = fit_net_flow_weights(days, correction, net_flow.weights)
+    network = pretrained.station_network(
+        rows.calendar_encoder.names, rows.weather_encoder.names, rows.counts[0].numel()
+    )
+    shares = fit_stations(rows, data.stations, network, effort, part_of(progress, 0, 0.6))
+    correction, net_flow = station_corrections(settings, pretrained, rows.counts.size(-1))
+    if (days_counted := rows.hours_counted / 24) >= T["corr_from"]:
+        effort *= min(days_counted / _DAYS_FOR_FULL_EFFORT, 1)
+        sample, origins = held_out_sample(rows, shares), max(int(T["origins"] * effort), 10)
+        window_hours = settings.state.window_hours
+        days = station_days(sample, correction.ratios, net_flow, window_hours, origins, part_of(progress, 0.6, 0.8))
+        fit_station_correction(
+            days, correction, int(T["corr_steps"] * effort), 48, T["corr_pull"], part_of(progress, 0.8, 1)
+        )
+        if net_flow:
+            net_flow.weights = fit_net_flow_weights(days, correction, net_flow.weights)
     return StationParts(shares.coverage, shares.network, correction, net_flow)
 
 
-def _fit(data: DataSet, settings: DemandSettings, effort: float, progress: Progress, keep_counts: bool) -> Fitted:
-    history, flows = data.history, counted_flows(data.history)
-    rows = examples(data, flows, settings) if flows else None
+def _fit(data: DataSet, pretrained: Pretrained, effort: float, progress: Progress, keep_counts: bool) -> Fitted:
+    history, flows, shared = data.history, counted_flows(data.history), pretrained.about.inputs
+    rows = examples(data, flows, default_settings(), shared) if flows else None
     if rows is None or not rows.counts.sum((0, 1)).all():
         raise InvalidInputError("the counts hold no trips to learn from")
+    settings = settings_for(default_settings(), rows.hours_counted, pretrained.about)
     begun = 0.55 if data.stations else 0
-    stations = fit_station_parts(data, rows, settings, effort, part_of(progress, 0, begun))
+    stations = fit_station_parts(data, rows, settings, pretrained, effort, part_of(progress, 0, begun))
     rest = part_of(progress, begun, 1)
-    system = fit_system(rows, stations.coverage, effort, part_of(rest, 0, 0.75))
+    start = pretrained.system_network(rows.calendar_encoder.names, rows.weather_encoder, flows)
+    system = fit_system(rows, stations.coverage, start, effort, part_of(rest, 0, 0.75))
     correction, dispersion = fit_system_correction(
         rows, system, stations.coverage, settings, effort, part_of(rest, 0.75, 1)
     )
@@ -116,18 +131,8 @@ def _fit(data: DataSet, settings: DemandSettings, effort: float, progress: Progr
         Corrections(settings, rows.status, correction, stations.correction, stations.net_flow),
         dispersion,
     )
-    ensembles = [ensemble for ensemble in (system.network, stations.network) if ensemble]
-    widths = [sum(ensemble.second.size(axis) for ensemble in ensembles) * MEMBERS for axis in (1, 2)]
-    manifest = {
-        "kind": "demand",
-        "flows": [FLOWS[position] for position in flows],
-        "features": {"calendar": rows.calendar_encoder.names, "weather": rows.weather_encoder.names},
-        "layers": dict(zip(LAYERS, widths, strict=True)),
-        "members": MEMBERS,
-        "settings": settings.document(),
-    }
-    files = torchscript.export(network, METHODS) | metadata.to_files() | {SCALING_FILE: rows.scaling.to_json()}
-    return Fitted(files, manifest, system.losses)
+    ranges = weather_ranges(history.weather, shared)
+    return Fitted.of(network, settings, flows, metadata, rows.scaling, ranges, system.losses)
 
 
 @torch.no_grad()

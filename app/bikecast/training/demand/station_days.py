@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from bikecast.model.demand.corrections.net_flow import NetFlowCorrection, scaled_net_flow, usual_in
 from bikecast.model.demand.corrections.stations import StationRatios, share_out
-from bikecast.model.demand.inputs.calendar import slots, week_hours
+from bikecast.model.demand.inputs.calendar import Calendar, slots, week_hours
 from bikecast.training.demand.descent import Progress
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.stations import StationFit
@@ -36,31 +37,53 @@ class StationDays:
     net_terms: Tensor | None = None
 
 
-def station_days(
-    examples: Examples,
-    fit: StationFit,
-    ratios: StationRatios,
-    net_flow: NetFlowCorrection | None,
-    window_hours: int,
-    effort: float,
-    progress: Progress,
-) -> StationDays:
-    """Draws origins from the last months, and at each gives the corrections the `window_hours` before it."""
-    origins = max(int(500 * effort), 10)
+class StationSample(NamedTuple):
+    """Some stations' counts, beside a network's idea of them. Each has a row for each hour, or for each week."""
+
+    counts: Tensor
+    exposure: Tensor
+    calendar: Calendar
+    shape: Tensor
+    """Like `counts`, in proportion to what the network expects."""
+    week: Tensor
+    levels: Tensor
+    """As in `StationFit`."""
+    origins: Tensor
+    """The hours from which a forecast may be made."""
+
+
+def held_out_sample(examples: Examples, fit: StationFit) -> StationSample:
+    """Returns some stations as seen by the members that did not learn each hour, with origins in the last months."""
     chosen = torch.multinomial(
         (examples.counts[-_LAST_HOURS:].sum((0, 2)) + 1e-6).sqrt(), min(examples.counts.size(1), _MOST_STATIONS)
     )
-    counts, exposure, levels = examples.counts[:, chosen], examples.exposure[:, chosen], fit.levels[:, chosen]
-    shape = fit.held_out_logits(chosen).exp()
-    slot, week_hour, length = slots(examples.calendar), week_hours(examples.calendar), len(counts)
-    candidates = torch.nonzero(exposure.any((1, 2))[:-1])[-_LAST_HOURS:, 0] + 1
-    candidates = candidates[len(candidates) // 20 :]
+    counts, exposure, shape = (
+        examples.counts[:, chosen],
+        examples.exposure[:, chosen],
+        fit.held_out_logits(chosen).exp(),
+    )
+    origins = torch.nonzero(exposure.any((1, 2))[:-1])[-_LAST_HOURS:, 0] + 1
+    levels = fit.levels[:, chosen]
+    return StationSample(counts, exposure, examples.calendar, shape, fit.week, levels, origins[len(origins) // 20 :])
+
+
+def station_days(
+    sample: StationSample,
+    ratios: StationRatios,
+    net_flow: NetFlowCorrection | None,
+    window_hours: int,
+    origins: int,
+    progress: Progress,
+) -> StationDays:
+    """Draws so many `origins`, and at each gives the corrections the `window_hours` before it."""
+    counts, exposure, calendar, shape, week, levels, candidates = sample
+    slot, week_hour, length = slots(calendar), week_hours(calendar), len(counts)
     drawn: dict[str, list[Tensor]] = defaultdict(list)
     for number, origin in enumerate(candidates[torch.randint(len(candidates), (origins,))].tolist()):
         lead = torch.cat([torch.arange(1, 25), torch.randint(25, ratios.longest_lead + 1, (6,))])
         past, rows = torch.arange(max(origin - window_hours, 0), origin), (origin + lead - 1).clamp(max=length - 1)
         hours = torch.cat([past, rows])
-        size = levels[max(int(fit.week[origin]) - int(torch.randint(1, 6, ())), 0)].exp()  # as known some weeks before
+        size = levels[max(int(week[origin]) - int(torch.randint(1, 6, ())), 0)].exp()  # as known some weeks before
         upset = _with_upsets(counts[hours], shape[hours] * size, exposure[hours], origin - hours)
         seen, due, covered = (values[: len(past)] for values in upset)
         coming, expected, open_ = (values[len(past) :] * (origin + lead <= length)[:, None, None] for values in upset)
@@ -70,7 +93,7 @@ def station_days(
         day = {"inputs": inputs, "counts": coming, "expected": expected, "exposure": open_}
         if net_flow:
             sums = net_flow.advance({}, seen, covered, slot[past], week_hour[past])
-            net_features = net_flow.summarise(sums, int(examples.calendar.hour[origin - 1]), len(chosen))
+            net_features = net_flow.summarise(sums, int(calendar.hour[origin - 1]), counts.size(1))
             usual = usual_in(net_features.usual, slot[rows])
             day["usual_net"] = scaled_net_flow(usual, expected / open_.clamp(min=1e-3))
             day["net_evidence"], day["net_terms"] = usual.evidence, net_flow.terms(net_features, week_hour[rows], lead)

@@ -12,13 +12,14 @@ from bikecast.model.demand.corrections.fading import faded
 from bikecast.model.demand.inputs.neighbours import neighbour_weights, station_positions
 from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.training.demand.descent import Progress, descend
-from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
+from bikecast.training.demand.examples import Examples, learned_by
+from bikecast.training.demand.pretrained import MEMBERS
 
 WEEK = 168
 _OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 150, 10  # with this many trips, a station counts as much as its neighbours
 _RECENT_HOURS, _HELD_OUT_HOURS = 60 * 24, 6 * WEEK
 _CELLS_A_STEP = 200_000
-_WIDTHS = 32, 24
+T = {"st_steps": 1200, "st_pull": 0.7, "st_pow": 0.5, "ridge": 10, "own_pattern": 150}
 
 
 @dataclass(frozen=True)
@@ -41,58 +42,62 @@ class StationFit:
         return by_member[self.held_out_by, torch.arange(len(self.week))].view(-1, len(stations), flows)
 
 
-def fit_stations(examples: Examples, stations: Sequence[Station], effort: float, progress: Progress) -> StationFit:
-    """Fits the ensemble by the multinomial likelihood of each hour's trips among the stations that were counted."""
-    counts, exposure = examples.counts, examples.exposure
-    length, size, flows = counts.shape
-    week = (torch.arange(length) + -length % WEEK) // WEEK
-    levels = _weekly_levels(counts, exposure, week)
-    inputs = examples.calendar.inputs.size(1), examples.weather.size(1)
-    network = Ensemble(MEMBERS, *inputs, 0, _WIDTHS, size * flows)
-    totals = counts.sum((1, 2))
-    # Hours are drawn by the root of their trips: a night hour costs as much to work out and says little.
-    chance = totals.sqrt()
-    recency = 1 + 2 * torch.exp(-torch.arange(length).flip(0) / _RECENT_HOURS)  # stations' patterns change
-    recency /= (recency * totals).sum() / totals.sum()
-    # Long runs are held out, or the correction would never meet a pattern that has gone stale.
-    held_out_by = torch.arange(length).flip(0) // min(_HELD_OUT_HOURS, length // MEMBERS) % MEMBERS
-    batch = int(np.clip(_CELLS_A_STEP // (MEMBERS * size * flows), 24, 128))
-    steps = max(int(1200 * effort), 100)
-    draws = iter(torch.multinomial(chance * recency, steps * batch, replacement=True).view(steps, batch))
-    station_trips = counts.sum(0)
+class StationLoss:
+    """Scores a network by the multinomial likelihood of each hour's trips among the stations that were counted."""
 
-    def loss() -> Tensor:
-        rows = next(draws)
+    def __init__(self, examples: Examples) -> None:
+        self.examples, (length, size, flows) = examples, examples.counts.shape
+        self.week = (torch.arange(length) + -length % WEEK) // WEEK
+        self.levels = _weekly_levels(examples.counts, examples.exposure, self.week)
+        self.totals = examples.counts.sum((1, 2))
+        # Long runs are held out, or the correction would never meet a pattern that has gone stale.
+        run = int(np.clip(length // MEMBERS, 1, _HELD_OUT_HOURS))
+        self.held_out_by = torch.arange(length).flip(0) // run % MEMBERS
+        recency = 1 + 2 * torch.exp(-torch.arange(length).flip(0) / _RECENT_HOURS)  # stations' patterns change
+        # Hours are drawn by the root of their trips: a night hour costs as much to work out and says little.
+        self._chance = self.totals.sqrt() * recency * self.totals.sum() / (recency * self.totals).sum()
+        self._batch = int(np.clip(_CELLS_A_STEP // (MEMBERS * size * flows), 24, 128))
+        self._each_flow = torch.eye(flows).repeat(size, 1)
+
+    def __call__(self, network: Ensemble, outputs: Tensor | None = None) -> Tensor:
+        """The loss a trip on some random hours. `outputs` numbers this system's, in a network that has several."""
+        examples, rows = self.examples, torch.multinomial(self._chance, self._batch, replacement=True)
         weather = examples.weather[rows]
         second = network.hidden(examples.calendar.inputs[rows], (weather + 0.3 * torch.randn_like(weather))[None])[1]
-        logits = network.member_outputs(second)
-        offered, seen = (exposure[rows] * levels[week[rows]].exp()).flatten(1), counts[rows].flatten(1)
-        each_flow = torch.eye(flows).repeat(size, 1)
-        sums = (logits.clamp(max=20).exp() * offered) @ each_flow
-        likelihood = (logits * seen).sum(-1) - ((seen @ each_flow) * (sums + 1e-9).log()).sum(-1)
-        fit = (likelihood * learned_by(held_out_by[rows]) / chance[rows]).mean() * (chance * recency).sum()
-        return (10 * (network.output**2).sum() / MEMBERS - fit) / totals.sum()
+        logits, seen = network.member_outputs(second, outputs), examples.counts[rows].flatten(1)
+        offered = (examples.exposure[rows] * self.levels[self.week[rows]].exp()).flatten(1)
+        sums = (logits.clamp(max=20).exp() * offered) @ self._each_flow
+        likelihood = (logits * seen).sum(-1) - ((seen @ self._each_flow) * (sums + 1e-9).log()).sum(-1)
+        fit = (likelihood * learned_by(self.held_out_by[rows]) / self.totals[rows].sqrt()).mean() * self._chance.sum()
+        weights = network.output if outputs is None else network.output[..., outputs]
+        return (T["ridge"] * (weights**2).sum() / MEMBERS - fit) / self.totals.sum()
 
-    shared = [network.from_calendar, network.from_weather, network.second]
-    others = [network.first_bias, network.second_bias, network.output, network.output_bias]
+
+def fit_stations(
+    examples: Examples, stations: Sequence[Station], network: Ensemble, effort: float, progress: Progress
+) -> StationFit:
+    """Gives each station its weights in a pretrained network, and adapts its neurons as far as there is evidence."""
+    shares, (_, size, flows) = StationLoss(examples), examples.counts.shape
+    years = min(examples.hours_counted / 8760, 1)
+    shared = [network.from_calendar, network.from_weather, network.second, network.first_bias, network.second_bias]
     groups = [
-        {"params": shared, "lr": 0.015, "weight_decay": 0.7},
-        {"params": others, "lr": 0.015, "eps": 1e-12},
+        {"params": shared, "lr": 0.015, "pull": T["st_pull"] / years ** T["st_pow"]},
+        {"params": [network.output, network.output_bias], "lr": 0.015, "eps": 1e-12},
     ]
-    for _ in descend(groups, steps, loss, progress):
+    for _ in descend(groups, max(int(T["st_steps"] * years**0.4 * effort), 60), lambda: shares(network), progress):
         pass
 
     with torch.no_grad():
         second = network.hidden(examples.calendar.inputs, examples.weather[None])[1]
-        usual = (second * (totals / totals.sum())[:, None]).sum(1, keepdim=True)
-        network.output_bias.add_(levels[-1].flatten())
-        _lean_on_neighbours(network, usual, stations, station_trips)
+        usual = (second * (shares.totals / shares.totals.sum())[:, None]).sum(1, keepdim=True)
+        network.output_bias.add_(shares.levels[-1].flatten())
+        _lean_on_neighbours(network, usual, stations, examples.counts.sum(0))
         coverage = torch.cat([
             (network(part).view(-1, size, flows).softmax(1) * counted).sum(1)
-            for part, counted in zip(second.split(1000, 1), exposure.split(1000), strict=True)
+            for part, counted in zip(second.split(1000, 1), examples.exposure.split(1000), strict=True)
         ])  # fmt: skip
     network.requires_grad_(False)
-    return StationFit(network, coverage, held_out_by, second, week, levels - levels[-1])
+    return StationFit(network, coverage, shares.held_out_by, second, shares.week, shares.levels - shares.levels[-1])
 
 
 def _weekly_levels(counts: Tensor, exposure: Tensor, week: Tensor) -> Tensor:
@@ -121,7 +126,7 @@ def _lean_on_neighbours(network: Ensemble, usual: Tensor, stations: Sequence[Sta
     size = network.member_outputs(usual)
     weights, size = network.output.unflatten(-1, trips.shape), size.unflatten(-1, trips.shape)
     total = trips.sum(1, keepdim=True)
-    own_pattern, own_level = (total / (total + half) for half in (_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS))
+    own_pattern, own_level = (total / (total + half) for half in (T["own_pattern"], _OWN_LEVEL_TRIPS))
     borrowed = neighbour_weights(station_positions(stations), 0, own_pattern[:, 0] ** 4)
     weights, size = torch.lerp(borrowed @ weights, weights, own_pattern), torch.lerp(borrowed @ size, size, own_level)
     network.output.copy_((weights - (weights * size.softmax(2)).sum(2, keepdim=True)).flatten(2))

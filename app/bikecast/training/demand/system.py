@@ -1,24 +1,20 @@
 """Fits the network that gives the whole system's expected trips."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from bikecast.model.demand.distribution import negative_log_likelihood
-from bikecast.model.demand.inputs.channels import CHANNELS
 from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.training.demand.descent import Progress, descend
-from bikecast.training.demand.examples import MEMBERS, Examples, learned_by
+from bikecast.training.demand.examples import Examples, learned_by
 from bikecast.training.report.findings import Losses
 
-# An average of a damping channel, such as the rain of the past day, starts at this cost in log trips.
-_AVERAGE_DAMPING = 0.15
-_WIDTHS = 32, 16
 _KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
 _LARGE_MISS = 0.6
 _BATCH = 512
+T = {"sys_steps": 1500, "sys_pull": 0.4, "sys_pow": 0.75, "sys_lr": 0.015, "bias_pull": 0.03}
 
 
 @dataclass(frozen=True)
@@ -32,76 +28,92 @@ class SystemFit:
     """For each hour, the slow growth that the network was spared. The last is part of its bias."""
 
 
-def fit_system(examples: Examples, coverage: Tensor, effort: float, progress: Progress) -> SystemFit:
-    """Fits the ensemble to the hourly totals, beside a slow level that takes up the system's growth.
+class SystemLoss(nn.Module):
+    """Scores a network on one system's hourly totals, beside a slow level that takes up the system's growth."""
 
-    `coverage` (hours x flows) is the part of the system that each hour's counts cover.
-    """
-    totals, known = examples.counts.sum(1), coverage > 0
-    length, flows = totals.shape
-    inputs, damping = examples.weather.size(1), examples.weather_encoder.damping_inputs
-    network = Ensemble(MEMBERS, examples.calendar.inputs.size(1), inputs, damping, _WIDTHS, flows)
-    usual = float((totals.sum() / coverage.sum()).log())
-    with torch.no_grad():
-        network.output_bias.fill_(usual)
-        network.second[..., network.plain_neurons :] *= 0.1
-        costs = {channel.name: channel.damping for channel in CHANNELS}
-        for gate, name in enumerate(examples.weather_encoder.names[network.plain_inputs :], network.plain_neurons):
-            network.second_bias[..., gate] = math.log(math.expm1(costs.get(name) or _AVERAGE_DAMPING))
-    knots = nn.Parameter(torch.zeros(length // _KNOT_HOURS + 2))
-    position = (length - 1 - torch.arange(length)) / _KNOT_HOURS  # the first knot is at the last hour
-    below, part = position.long(), position.frac()
-    log_dispersion = nn.Parameter(torch.tensor([-3.0, -0.3, 1.0]))
-    log_coverage, usable = coverage.clamp(min=1e-9).log(), torch.nonzero(known.any(1))[:, 0]
+    def __init__(self, examples: Examples, coverage: Tensor) -> None:
+        """`coverage` (hours x flows) is the part of the system that each hour's counts cover."""
+        super().__init__()
+        self.examples, self.coverage, self.totals = examples, coverage, examples.counts.sum(1)
+        self.usable = torch.nonzero(coverage.any(1))[:, 0]
+        self.usual = float((self.totals.sum() / coverage.sum()).log())
+        self.knots = nn.Parameter(torch.zeros(len(coverage) // _KNOT_HOURS + 2))
+        self.log_dispersion = nn.Parameter(torch.tensor([-3.0, -0.3, 1.0]))
 
-    def level(rows: Tensor) -> Tensor:
-        return torch.lerp(knots[below[rows]], knots[below[rows] + 1], part[rows])
+    def draw(self, hours: int) -> Tensor:
+        return self.usable[torch.randint(len(self.usable), (hours,))]
 
-    def row_losses(rows: Tensor, blur: float = 0.0) -> tuple[Tensor, Tensor]:
-        """Returns, as members x rows, the loss that even the right mean would leave, and the rest."""
-        weather = examples.weather[rows]
+    def level(self, rows: Tensor) -> Tensor:
+        position = (len(self.totals) - 1 - rows) / _KNOT_HOURS  # the first knot is at the last hour
+        return torch.lerp(self.knots[position.long()], self.knots[position.long() + 1], position.frac())
+
+    def outputs(self, network: Ensemble, rows: Tensor, blur: float = 0.0) -> tuple[Tensor, Tensor]:
+        """Returns each member's log totals (members x rows x flows), without the level, and their damping."""
+        weather = self.examples.weather[rows]
         weather[:, : network.plain_inputs] += blur * torch.randn(len(rows), network.plain_inputs)
-        second = network.hidden(examples.calendar.inputs[rows], weather[None])[1]
-        log_mean = network.member_outputs(second) + level(rows)[:, None]
-        size, wet = (log_mean.detach() - usual).clamp(-4, 2), torch.tanh(network.damping(second).detach())[..., None]
-        dispersion = (log_dispersion[0] + log_dispersion[1] * size + log_dispersion[2] * wet).clamp(-6, 1)
-        floor = negative_log_likelihood(totals[rows], (totals[rows] + 1e-3).log(), dispersion)
-        miss = negative_log_likelihood(totals[rows], log_mean + log_coverage[rows], dispersion) - floor
+        second = network.hidden(self.examples.calendar.inputs[rows], weather[None])[1]
+        return network.member_outputs(second)[..., : self.totals.size(1)], network.damping(second)
+
+    def forward(self, network: Ensemble, rows: Tensor, offset: Tensor | float = 0.0) -> Tensor:
+        """The loss on some hours. `offset` is added to the log totals."""
+        log_mean, damping = self.outputs(network, rows, blur=0.15)
+        log_mean, totals, coverage = (
+            log_mean + self.level(rows)[:, None] + offset,
+            self.totals[rows],
+            self.coverage[rows],
+        )
+        size, wet = (log_mean.detach() - self.usual).clamp(-4, 2), torch.tanh(damping.detach())[..., None]
+        constant, per_size, per_damping = self.log_dispersion
+        dispersion = (constant + per_size * size + per_damping * wet).clamp(-6, 1)
+        floor = negative_log_likelihood(totals, (totals + 1e-3).log(), dispersion)  # what the right mean would leave
+        miss = negative_log_likelihood(totals, log_mean + coverage.clamp(min=1e-9).log(), dispersion) - floor
         # Large misses count less than a likelihood would have it: a parade or a storm warning is not in the inputs.
         miss = 2 * _LARGE_MISS * ((1 + miss.clamp(min=0) / _LARGE_MISS).sqrt() - 1)
-        weights = known[rows] * (size * 0.4).exp()  # dispatch cares most for the busy hours
-        return (floor * weights).mean(-1), (miss * weights).mean(-1)
-
-    def loss() -> Tensor:
-        rows = usable[torch.randint(len(usable), (_BATCH,))]
-        learned = learned_by(examples.held_out_by[rows])
-        steps = knots.diff()
+        weights = (coverage > 0) * (size * 0.4).exp()  # dispatch cares most for the busy hours
+        learned, steps = learned_by(self.examples.held_out_by[rows]), self.knots.diff()
         wander = ((steps - steps.mean()) ** 2).sum() + steps.mean() ** 2
-        floor, miss = row_losses(rows, blur=0.15)
-        total: Tensor = ((floor + miss) * learned).sum() / learned.sum() + _LEVEL_STIFFNESS * wander / len(usable)
-        return total
+        fit = (((floor + miss) * weights).mean(-1) * learned).sum() / learned.sum()
+        return fit + _LEVEL_STIFFNESS * wander / len(self.usable)
 
-    steps = max(int(1500 * effort), 100)
+    @torch.no_grad()
+    def expected(self, network: Ensemble, rows: Tensor) -> Tensor:
+        """Returns the counts that each member expects: members x rows x flows."""
+        return (self.outputs(network, rows)[0] + self.level(rows)[:, None]).exp() * self.coverage[rows]
+
+    def errors(self, network: Ensemble, rows: Tensor) -> tuple[float, float]:
+        """Returns the absolute error a trip, of the members that learn each hour and of the one that does not."""
+        missed, trips = (self.expected(network, rows) - self.totals[rows]).abs().sum(-1), self.totals[rows].sum() + 1
+        learned = learned_by(self.examples.held_out_by[rows])
+        return float(missed[learned].sum() / (len(missed) - 1) / trips), float(missed[~learned].sum() / trips)
+
+
+def fit_system(examples: Examples, coverage: Tensor, network: Ensemble, effort: float, progress: Progress) -> SystemFit:
+    """Adapts a pretrained network to the hourly totals, as far as there is evidence for."""
+    system = SystemLoss(examples, coverage)
+    watched = system.usable[torch.randperm(len(system.usable))[:2000]]
+    with torch.no_grad():
+        seen, due = system.totals[watched].sum(0), system.expected(network, watched).sum(1, keepdim=True)
+        network.output_bias.add_(((seen + 1) / (due + 1e-9)).log())
+
+    years = len(system.usable) / 8760
+    steps = max(int(T["sys_steps"] * min(years, 1) ** 0.5 * effort), 40)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
-    others = [network.first_bias, network.second_bias, network.output_bias, knots, log_dispersion]
-    years = len(usable) / 8760
-    decay = 0.4 / max(years, years**0.5)  # a short history needs a firmer hand
-    groups = [{"params": weights, "lr": 0.015, "weight_decay": decay}, {"params": others, "lr": 0.015}]
-    watched = usable[torch.randperm(len(usable))[:2000]]
-    watched_learned, curve = learned_by(examples.held_out_by[watched]), []
-    for step in descend(groups, steps, loss, progress):
+    pull = T["sys_pull"] / years
+    groups = [
+        {"params": weights, "lr": T["sys_lr"], "pull": pull},
+        {"params": [network.first_bias, network.second_bias], "lr": 0.015, "pull": pull * T["bias_pull"]},
+        {"params": [network.output_bias, *system.parameters()], "lr": 0.015},
+    ]
+    curve, batch = [(0, *system.errors(network, watched))], min(_BATCH, 2 * len(system.usable))
+    for step in descend(groups, steps, lambda: system(network, system.draw(batch)), progress):
         if step % (steps // 20) == 0 or step == steps:
-            with torch.no_grad():
-                losses = row_losses(watched)[1]
-            curve.append((step, float(losses[watched_learned].mean()), float(losses[~watched_learned].mean())))
+            curve.append((step, *system.errors(network, watched)))
 
     with torch.no_grad():
-        hours = torch.arange(length)
-        second = network.hidden(examples.calendar.inputs, examples.weather[None])[1]
-        own = examples.held_out_by, hours
-        held_out, damping_taken = network.member_outputs(second)[own], network.damping(second)[own]
-        network.output_bias.add_(knots[0])
+        hours = torch.arange(len(coverage))
+        held_out, damping = (values[examples.held_out_by, hours] for values in system.outputs(network, hours))
+        network.output_bias.add_(system.knots[0])
         at_steps, training, unseen = zip(*curve, strict=True)
         return SystemFit(
-            network, Losses(at_steps, training, unseen, unit="step"), held_out, damping_taken, level(hours)
+            network, Losses(at_steps, training, unseen, unit="step"), held_out, damping, system.level(hours)
         )

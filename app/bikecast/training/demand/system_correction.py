@@ -53,12 +53,14 @@ class CorrectionReplay:
         # The level is frozen where the window begins, or the correction would never meet a stale one.
         expected = self._expected[rows] * self._level[rows.start].exp()
         counts, due = self._screening.cap_outliers(self.counts[rows], expected)[0].sum(1), expected.sum(1)
-        factor, innovations = correction.whiten(correction.advance(None, self._features[rows]), counts, due)
+        history = correction.advance(None, self._features[rows])
+        factor, innovations, leftovers = correction.whiten(history, counts, due)
         target = torch.arange(len(due))[:, None].expand(-1, len(LEADS))
         origin = target - LEADS
         usable = (origin >= len(due) // 3) & (due > 0)[:, None]
         target, origin = target[usable], origin[usable]
-        mean = expected[target, 0] * (factor * innovations).cumsum(1)[target, origin].exp()
+        lingering = correction.lingering(leftovers[origin], target - origin)
+        mean = expected[target, 0] * ((factor * innovations).cumsum(1)[target, origin] + lingering).exp()
         volatility = correction.volatility(innovations, due)[origin]
         return HeldOutForecasts(target + rows.start, target - origin, mean, volatility)
 

@@ -1,6 +1,7 @@
 """Trains a demand model, scores it on the last weeks, and stores it as a new version."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -8,19 +9,21 @@ from statistics import fmean
 import numpy as np
 
 from bikecast.data.history import DataSet
+from bikecast.data.system import Station, System
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.model import DemandModel
 from bikecast.store.store import Store
 from bikecast.training import promotion
 from bikecast.training.backtest import replay, until
-from bikecast.training.demand.descent import Progress, part_of
-from bikecast.training.demand.fit import fit
+from bikecast.training.demand.descent import Progress, no_progress, part_of
+from bikecast.training.demand.fit import counted_flows, fit
+from bikecast.training.demand.untrained import untrained
 from bikecast.training.report.demand import Trial, demand_findings, loss_to_the_weekly_mean
 from bikecast.training.report.page import report_files
 from bikecast.training.scores import Errors
 from bikecast.training.versions import TrainedVersion
 
-FEWEST_DAYS = 10
+_FEWEST_HOURS = 18  # a day, whose night may lack rows
 _VALIDATION_DAYS = 21
 _TRIAL_EFFORT = 0.4  # the trial is thrown away, so the scores are a little worse than the stored model's would be
 
@@ -41,15 +44,32 @@ class Trained:
 
 def prepared(data: DataSet) -> DataSet:
     """Returns the data from its first count to its last, placed where its stations are if it names no position."""
-    history, system = data.history, data.system
+    history = data.history
     counted = np.flatnonzero(~np.isnan(history.counts).all(axis=(1, 2))) + history.first_hour
-    if len(counted) < FEWEST_DAYS * 20:  # a night may lack rows
-        raise InvalidInputError(f"training needs {FEWEST_DAYS} days of counts, and there are {len(counted)} hours")
-    placed = [(s.latitude, s.longitude) for s in data.stations if s.latitude is not None and s.longitude is not None]
+    if len(counted) < _FEWEST_HOURS:
+        raise InvalidInputError(f"training needs a day of counts, and there are {len(counted)} hours")
+    counted_hours = history.between(int(counted[0]), int(counted[-1]) + 1)
+    return replace(data, system=_placed(data.system, data.stations), history=counted_hours)
+
+
+def _placed(system: System, stations: Sequence[Station]) -> System:
+    placed = [(s.latitude, s.longitude) for s in stations if s.latitude is not None and s.longitude is not None]
     if placed and (system.latitude is None or system.longitude is None):
         latitude, longitude = map(fmean, zip(*placed, strict=True))
-        system = system.model_copy(update={"latitude": latitude, "longitude": longitude})
-    return replace(data, system=system, history=history.between(int(counted[0]), int(counted[-1]) + 1))
+        return system.model_copy(update={"latitude": latitude, "longitude": longitude})
+    return system
+
+
+def initialise(system: System, stations: Sequence[Station], name: str, store: Store) -> str:
+    """Stores a version that has seen no counts of this system, makes it current, and returns its number."""
+    store.check_writable(name)
+    hour = system.clock.current_hour()
+    fitted = untrained(_placed(system, stations), stations, hour)
+    now = system.clock.iso(hour)
+    data = {"first": now, "last": now, "weather_hours": {}, "synthetic": system.synthetic}
+    version = store.add(name, fitted.files, fitted.manifest | {"scores": {}, "credit": system.credit, "data": data})
+    store.promote(name, version)
+    return version
 
 
 def train(
@@ -71,7 +91,7 @@ def train(
     promotion.check_kind(store, name, "demand")
     data = prepared(data)
     origins = _validation_origins(data)
-    trial = fit(until(data, origins[0]), seed, effort * _TRIAL_EFFORT, part_of(progress, 0, 0.27)).load()
+    trial = _trial(data, origins[0], seed, effort * _TRIAL_EFFORT, part_of(progress, 0, 0.27))
     replayed = replay(trial, data, origins, progress=part_of(progress, 0.27, 0.33))
     scores = Errors(replayed).headline()
     final = fit(data, seed, effort, part_of(progress, 0.33, 1), keep_counts)
@@ -92,6 +112,14 @@ def train(
     return Trained(version, scores, len(origins), promoted, findings.all_warnings(), objections, head_to_head)
 
 
+def _trial(data: DataSet, end: int, seed: int, effort: float, progress: Progress) -> DemandModel:
+    """Returns a model that has seen nothing from hour `end` on. With under a day before that, it has seen nothing."""
+    earlier, flows = until(data, end), counted_flows(data.history)
+    if len(earlier.history.counts) < 24 or counted_flows(earlier.history) != flows:
+        return untrained(data.system, data.stations, data.history.first_hour, flows).load()
+    return fit(earlier, seed, effort, progress).load()
+
+
 def _objections(
     current: TrainedVersion, new: DemandModel, trial: DemandModel, data: DataSet, origins: range, effort: float
 ) -> tuple[list[str], promotion.HeadToHead | None]:
@@ -103,7 +131,7 @@ def _objections(
     unseen = [origin for origin in origins if origin >= current.end_hour]
     if head_to_head and head_to_head.is_worse and unseen:
         # The quick trial has had less training and up to three weeks less data, which can cost it several percent.
-        full_trial = fit(until(data, unseen[0]), new.manifest["seed"], effort, lambda done: None).load()
+        full_trial = _trial(data, unseen[0], new.manifest["seed"], effort, no_progress)
         head_to_head = promotion.head_to_head(current, new, full_trial, data, origins)
     if head_to_head and head_to_head.is_worse:
         objections.append(f"it forecasts worse: {head_to_head}")
@@ -115,7 +143,7 @@ def _objections(
 def _validation_origins(data: DataSet) -> range:
     """Returns the starts of the last days with trips. They take at most a quarter of the hours that have any."""
     busy = np.flatnonzero((data.history.counts > 0).any(axis=(1, 2))) + data.history.first_hour
-    if len(busy) < 24:
+    if len(busy) < _FEWEST_HOURS // 3:
         raise InvalidInputError(f"the counts have trips in only {len(busy)} hours, too few to learn from")
     end = int(busy[-1]) + 1
     days = int(np.clip((end - busy[len(busy) * 3 // 4]) // 24, 1, _VALIDATION_DAYS))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from bikecast.model.demand.corrections.fading import faded
 from bikecast.model.demand.settings import DispersionSettings
 
 # Where learning starts: each feature's weight in the log dispersion.
@@ -19,9 +20,10 @@ _SIZE_WEIGHT, _DAMPING_WEIGHT = -0.3, 2.5
 
 
 def lead_features(lead: Tensor, longest_lead: int) -> dict[str, Tensor]:
-    """How far ahead each hour is, at three scales. A lead of 1 is the hour after the last count."""
+    """How far ahead each hour is, at several scales. A lead of 1 is the hour after the last count."""
     lead = lead.clamp(max=longest_lead)
     return {
+        "next_hour": faded(lead - 1),
         "next_hours": torch.exp(-lead / 3),
         "next_day": torch.exp(-lead / 24),
         "days_ahead": torch.log1p(lead / 24) / 2,
@@ -56,7 +58,7 @@ class DispersionModel(nn.Module):
 
     def ageing(self, hours_since_training: Tensor, hours_trained_on: int) -> Tensor:
         """What to multiply the dispersion by. Errors within a short history understate those of later seasons."""
-        return 1 + self.settings.ageing * (hours_since_training / hours_trained_on).clamp(0, 3)
+        return 1 + self.settings.ageing * (hours_since_training / max(hours_trained_on, 1)).clamp(0, 3)
 
     def forward(self, hour_features: Tensor, log_total: Tensor, damping: Tensor, unknown: Tensor) -> Tensor:
         """The dispersion in each hour. `unknown` is (..., channels, hours), with 1 where typical weather stands in."""

@@ -10,7 +10,7 @@ from bikecast.model.demand.corrections.dispersion import lead_features
 from bikecast.model.demand.corrections.fading import accumulate, faded
 from bikecast.model.demand.settings import StationSettings
 
-SPANS = ("week", "two_days", "half_day", "hours")
+SPANS = ("week", "two_days", "half_day", "hours", "hour")
 # The log ratios that correct a share, each with the weight at which learning starts.
 RATIOS = {
     "level": 0.9,
@@ -26,7 +26,7 @@ RATIOS = {
 # What says how far each ratio can be trusted.
 CONTEXT = (
     *("scatter", "trips_due", "trips_seen", "seen_half_day", "seen_two_days", "second_flow", "slot_volume"),
-    *("next_hours", "next_day", "days_ahead"),
+    *("next_hour", "next_hours", "next_day", "days_ahead", "youth"),
 )
 _STARTING_LOG_DISPERSION = -2.0
 
@@ -56,7 +56,9 @@ class StationRatios(nn.Module):
         super().__init__()
         self.settings, self.longest_lead = settings, longest_lead
         self.spans, self.names = list(SPANS), [*RATIOS, *CONTEXT]
-        self.register_buffer("lifetimes", torch.tensor(settings.lifetimes), persistent=False)
+        self.register_buffer(
+            "lifetimes", torch.tensor([*settings.lifetimes, settings.last_hour_lifetime]), persistent=False
+        )
         # Neighbouring hours, mostly on the same kind of day.
         apart = ((torch.arange(24)[:, None] - torch.arange(24) + 12) % 24 - 12).abs()
         near = torch.kron(torch.tensor([[1, 0.2], [0.2, 1]]), torch.exp(-apart / 2))
@@ -99,6 +101,7 @@ class StationRatios(nn.Module):
             "seen_half_day": torch.log1p(seen["half_day"]) / 2,
             "seen_two_days": torch.log1p(seen["two_days"]) / 3,
             "second_flow": torch.arange(level.size(-1)).float(),
+            "youth": torch.tensor(self.settings.youth),
         }
         gained: dict[str, Tensor] = {}
         trips_a_day = due["week"].sum(-1, keepdim=True) / 7

@@ -26,14 +26,28 @@ class SystemHistory(NamedTuple):
     """hours x hours, without noise. Only its lower triangle holds."""
 
 
+class Innovations(NamedTuple):
+    """What each hour showed that the hours before it had not."""
+
+    factor: Tensor
+    """The Cholesky factor of the hours' covariance."""
+    whitened: Tensor
+    leftovers: Tensor
+    """The part of each hour's residual that was at first put down to noise other than chance."""
+
+
 class SystemPosterior(NamedTuple):
     """What the process has learned by the last hour."""
 
     coefficients: Tensor
     """lifetimes x features."""
+    leftover: Tensor
+    """See `Innovations.leftovers`."""
     volatility: Tensor
     balance: Tensor
     """For each flow, the log of how far it ran above the other. Stock targets rest on their difference."""
+    covariance: Tensor
+    """features x features: how unsure the lasting coefficients are, as far as that is down to the model's youth."""
 
 
 class SystemOffsets(NamedTuple):
@@ -43,6 +57,8 @@ class SystemOffsets(NamedTuple):
     """hours x flows."""
     per_damping: Tensor
     per_temperature: Tensor
+    dispersion: Tensor
+    """What is added to the system's dispersion while the correction still has much to learn."""
 
 
 def calendar_features(calendar: Calendar) -> dict[str, Tensor]:
@@ -75,6 +91,7 @@ class SystemCorrection(nn.Module):
     deviations: Tensor
     group_of_feature: Tensor
     noise: Tensor
+    persistence: Tensor
 
     def __init__(self, settings: SystemSettings, prior: ResidualPrior) -> None:
         super().__init__()
@@ -86,6 +103,7 @@ class SystemCorrection(nn.Module):
         self.register_buffer("lifetimes", torch.tensor(settings.lifetimes))
         self.register_buffer("deviations", torch.tensor([prior.deviations[group] for group in self.groups]))
         self.register_buffer("noise", torch.tensor(list(prior.noise.values())))
+        self.register_buffer("persistence", torch.tensor(prior.persistence), persistent=False)
 
     def features(self, calendar: Calendar, damping: Tensor, temperature: Tensor) -> Tensor:
         """Each hour's features, given the network's damping and its scaled temperature in each hour."""
@@ -109,8 +127,8 @@ class SystemCorrection(nn.Module):
             covariance[old:].addcmul_((new * variances[speed]) @ features.T, by_lag)
         return SystemHistory(features, covariance)
 
-    def whiten(self, history: SystemHistory, counts: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
-        """The Cholesky factor of the hours' covariance, and each hour's innovation. 0 `expected` is unknown."""
+    def whiten(self, history: SystemHistory, counts: Tensor, expected: Tensor) -> Innovations:
+        """Runs the process through the hours. 0 `expected` is unknown."""
         hours, residuals = torch.arange(counts.size(0)), log_residual(counts, expected)
         last_three = torch.stack([residuals[(hours - lag).clamp(min=0)] for lag in range(3)])
         causes = {
@@ -121,7 +139,9 @@ class SystemCorrection(nn.Module):
         }
         noise = self.noise @ torch.stack([causes[name] for name in self.causes])
         factor = cholesky(history.covariance + torch.diag(noise))
-        return factor, solve_triangular(factor, residuals[:, None], upper=False)[:, 0]
+        whitened = solve_triangular(factor, residuals[:, None], upper=False)[:, 0]
+        not_chance = (noise - self.noise[self.causes.index("chance")] * causes["chance"]) * (expected > 0)
+        return Innovations(factor, whitened, not_chance * whitened / factor.diagonal())
 
     def volatility(self, innovations: Tensor, expected: Tensor) -> Tensor:
         """After each hour: the log of how large the past week's innovations were, against the usual size."""
@@ -141,25 +161,39 @@ class SystemCorrection(nn.Module):
         features, first = history.features, -history.features.size(0)
         due, shift_variance = expected[first:].sum(1), self.settings.level_shift_variance * level_shifts[first:]
         covariance = history.covariance + torch.minimum(shift_variance[:, None], shift_variance)
-        factor, innovations = self.whiten(SystemHistory(features, covariance), counts[first:].sum(1), due)
+        factor, innovations, leftovers = self.whiten(SystemHistory(features, covariance), counts[first:].sum(1), due)
         weights = solve_triangular(factor.T, innovations[:, None], upper=True)[:, 0]
         coefficients = self._variances() * ((fading_weights(features.size(0), self.lifetimes) * weights) @ features)
         coefficients[-1] += (shift_variance @ weights) * (self.group_of_feature == self.groups.index("level"))
-        return SystemPosterior(coefficients, self.volatility(innovations, due)[-1], self._balance(counts, expected))
+        unsure = self.prior().covariance
+        if self.settings.youth > 0:
+            lasting = self._variances()[-2:].T @ fading_weights(features.size(0), self.lifetimes[-2:])
+            explained = solve_triangular(factor, features * lasting.T, upper=False)
+            unsure = unsure - self.settings.youth * explained.T @ explained
+        volatility = self.volatility(innovations, due)[-1]
+        return SystemPosterior(coefficients, leftovers[-1], volatility, self._balance(counts, expected), unsure)
 
     def prior(self) -> SystemPosterior:
         """What is believed before any count: no correction."""
-        return SystemPosterior(torch.zeros_like(self._variances()), torch.zeros(1), torch.zeros(1))
+        unsure = torch.diag(self.settings.youth * self._variances()[-2:].sum(0))
+        none = torch.zeros(1)
+        return SystemPosterior(torch.zeros_like(self._variances()), none, none, none, unsure)
 
     def offsets(self, posterior: SystemPosterior, calendar: Calendar, lead: Tensor) -> SystemOffsets:
         """What is left of the posterior at each lead. A lead of 1 is the hour after the last count."""
         coefficients = faded(lead[:, None] / self.lifetimes) @ posterior.coefficients
         features = self.features(calendar, torch.zeros_like(lead), torch.zeros_like(lead))
+        by_calendar = (features * coefficients).sum(-1) + self.lingering(posterior.leftover, lead)
         return SystemOffsets(
-            by_calendar=(features * coefficients).sum(-1, keepdim=True) + posterior.balance,
+            by_calendar=by_calendar[:, None] + posterior.balance,
             per_damping=-self._of_group(coefficients, "damping").clamp(min=-self.settings.most_rain_relief),
             per_temperature=self._of_group(coefficients, "temperature"),
+            dispersion=((features @ posterior.covariance) * features).sum(-1).clamp(min=0.0).expm1(),
         )
+
+    def lingering(self, leftover: Tensor, lead: Tensor) -> Tensor:
+        """What remains of an hour's leftover so many hours later."""
+        return leftover * self.persistence ** lead.clamp(1, 24)
 
     def forward(self, offsets: SystemOffsets, damping: Tensor, temperature: Tensor) -> Tensor:
         """What to add to the log total (batch x hours x flows), given the weather's two features (batch x hours)."""

@@ -174,17 +174,18 @@ class DemandNetwork(nn.Module):
         else:
             status, posterior, evidence_age = summary.status, summary.system, lead + summary.hours_unbelieved
         factors, station_dispersion = self._station_corrections(summary, calendar, lead, status.weight.size(0))
+        system_offsets = self.corrections.system.offsets(posterior, calendar, lead)
         return WindowFeatures(
             calendar_inputs=calendar.inputs,
             typical_weather=self.weather.typical(first, count),
             borrowed=added.borrowed,
             status=status,
-            system_offsets=self.corrections.system.offsets(posterior, calendar, lead),
+            system_offsets=system_offsets,
             dispersion_features=self.dispersion.hour_features(
                 evidence_age, posterior.volatility, calendar.off, calendar.festive
             ),
             ageing=self.dispersion.ageing(numbers - self.trained_until, self.hours_trained_on),
-            staleness=self.dispersion.staleness(lead),
+            staleness=self.dispersion.staleness(lead) + system_offsets.dispersion,
             station_factors=factors,
             station_dispersion=station_dispersion,
             net_flow=self._net_flow(summary, calendar, lead),

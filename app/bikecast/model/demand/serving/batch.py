@@ -82,7 +82,8 @@ class BatchResult:
         sources = _SOURCES[~unknown.all(axis=1) * (1 + self.weather.left_to_provider)].tolist()
         fields = [fields[0] for fields in self.model.weather_channels.values()]
         typical = [list(dict.fromkeys(compress(fields, gaps))) for gaps in np.asarray(unknown.any(axis=2)).tolist()]
-        answers = zip(sources, typical, self.weather.doubted_inputs, strict=True)
+        unfamiliar = self.model.unfamiliar_weather(self.weather.values[:, HOURS_BEFORE:-HOURS_AFTER])
+        answers = zip(sources, typical, self.weather.doubted_inputs, unfamiliar, strict=True)
         return [Forecast(batch, position, *about_weather) for position, about_weather in enumerate(answers)]
 
     def _as_asked(self, request: ForecastRequest) -> ForecastBatch:
