@@ -1,7 +1,7 @@
 """Fits the ways in which stations differ, and how recent counts should correct them in systems of any age."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -52,8 +52,8 @@ def fit_shared_correction(
             young = settings.stations._replace(youth=youth(hours_learned))
             ratios, window = StationRatios(young, settings.dispersion.longest_lead), settings.state.window_hours
             drawn.append(station_days(sample, ratios, None, window, max(int(origins * effort), 1), no_progress))
-    arrays = [field.name for field in fields(StationDays) if isinstance(getattr(drawn[0], field.name), Tensor)]
-    days = replace(drawn[0], **{name: torch.cat([getattr(one, name) for one in drawn]) for name in arrays})
+    arrays = zip(*((one.inputs, one.counts, one.expected, one.exposure) for one in drawn), strict=True)
+    days = StationDays(1, *map(torch.cat, arrays))
     correction = StationCorrection(ratios)
     fit_station_correction(days, correction, int(4000 * effort), batch=128, pull=0.05, progress=no_progress)
     return correction
