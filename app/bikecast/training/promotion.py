@@ -5,7 +5,7 @@ It must be of the same kind and system, be built on data that is neither older n
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ from bikecast.importing.report import some_of
 from bikecast.model.demand.model import DemandModel
 from bikecast.store.loading import load
 from bikecast.store.store import Store
-from bikecast.training.versions import TrainedVersion, columns_in, daily_errors
+from bikecast.training.versions import TrainedVersion, columns_in, paired_errors
 
 _OLDER_BY_HOURS = 24  # an export that ends at midnight may replace observations that reached the afternoon
 _PART_KEPT = 0.9  # of the hours, weather and capacities: a rolling window gains and loses a little each week
@@ -32,6 +32,20 @@ _STANDARD_ERRORS, _LEAST_TOLERANCE, _MOST_TOLERANCE = 3, 0.05, 0.3
 
 
 @dataclass(frozen=True)
+class PairedLosses:
+    """The two versions' pinball losses and the trips counted, each as days x hours x series."""
+
+    current_version: str
+    current: Floats
+    new: Floats
+    trips: Floats
+    stations: list[int]
+    """Each series' position among the data's stations. With none, the one series is the system."""
+    seen_days: int
+    """How many of the first days both versions were trained on."""
+
+
+@dataclass(frozen=True)
 class HeadToHead:
     """The quantile losses of the current version and the new one, on the same days."""
 
@@ -40,6 +54,7 @@ class HeadToHead:
     new_loss: float
     standard_error: float
     """Of the difference between the two."""
+    losses: PairedLosses = field(compare=False, repr=False)
 
     @property
     def is_worse(self) -> bool:
@@ -93,23 +108,26 @@ def head_to_head(
     A model scores better on days that it was trained on. So the current version meets the new one on the days that
     both have seen, and on the others it meets the new one's `trial`, which has not seen them either.
     """
+    if not origins:
+        return None
     seen_days = int((np.array(origins) < current.end_hour).sum())
-    current_losses, new_losses, trips = [], [], []
+    parts = []
     for challenger, days in ((new, origins[:seen_days]), (trial, origins[seen_days:])):
         if days:
-            of_current, of_new = daily_errors([current.model, challenger], data, days)
-            scored = of_current.trips > 0
-            current_losses += of_current.pinball_loss[scored].tolist()
-            new_losses += of_new.pinball_loss[scored].tolist()
-            trips += of_current.trips[scored].tolist()
-    if not trips:
+            (of_current, of_new), stations = paired_errors([current.model, challenger], data, days)
+            parts.append(np.sum([of_current.pinball_loss, of_new.pinball_loss, of_current.trips], axis=-1))
+    losses = np.concatenate(parts, axis=1)
+    by_day = losses.sum(axis=(2, 3), dtype=np.float64)
+    current_losses, new_losses, trips = by_day[:, by_day[-1] > 0]
+    if not len(trips):
         return None
-    spread = np.subtract(new_losses, current_losses).std(ddof=1) if len(trips) > 1 else np.inf
+    spread = (new_losses - current_losses).std(ddof=1) if len(trips) > 1 else np.inf
     return HeadToHead(
         days=len(trips),
-        current_loss=sum(current_losses) / sum(trips),
-        new_loss=sum(new_losses) / sum(trips),
-        standard_error=float(spread * len(trips) ** 0.5 / sum(trips)),
+        current_loss=float(current_losses.sum() / trips.sum()),
+        new_loss=float(new_losses.sum() / trips.sum()),
+        standard_error=float(spread * len(trips) ** 0.5 / trips.sum()),
+        losses=PairedLosses(current.model.version, losses[0], losses[1], losses[2], stations, seen_days),
     )
 
 

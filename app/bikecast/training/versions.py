@@ -57,7 +57,13 @@ class TrainedVersion:
 
 
 def daily_errors(models: Sequence[DemandModel], data: DataSet, origins: range) -> list[ErrorSums]:
-    """Returns each model's errors in day-ahead forecasts from `origins`, summed by day.
+    """Returns each model's `paired_errors`, summed by day."""
+    errors, _ = paired_errors(models, data, origins)
+    return [of_model.sum(axis=(1, 2, 3)) for of_model in errors]
+
+
+def paired_errors(models: Sequence[DemandModel], data: DataSet, origins: range) -> tuple[list[ErrorSums], list[int]]:
+    """Returns each model's errors in day-ahead forecasts from `origins`, and their stations' positions in `data`.
 
     All are scored on the very same counts: of the flows and stations that they share with the data, or of the whole
     system if one has no stations.
@@ -79,7 +85,7 @@ def daily_errors(models: Sequence[DemandModel], data: DataSet, origins: range) -
 
     unknown_to_any = np.isnan([comparison.actual for comparison in comparisons]).any(axis=0)
     actual = np.where(unknown_to_any, np.float32("nan"), comparisons[0].actual)
-    return [ErrorSums.of(replace(comparison, actual=actual)).sum(axis=(1, 2, 3)) for comparison in comparisons]
+    return [ErrorSums.of(replace(comparison, actual=actual)) for comparison in comparisons], shared
 
 
 def columns_in(stations: Sequence[Station], wanted: Sequence[Station]) -> dict[int, int]:

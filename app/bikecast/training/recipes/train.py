@@ -23,6 +23,7 @@ from bikecast.training.recipes.fit import FittedPerceptron, ScaledRows, Trainer
 from bikecast.training.recipes.recipe import Recipe, read_recipe
 from bikecast.training.report.findings import Findings
 from bikecast.training.report.page import report_files
+from bikecast.training.report.table import table_sections
 
 _SURVEYED_ROWS = 5_000
 
@@ -41,10 +42,9 @@ class TrainedRecipe:
 
     def summary(self) -> str:
         """Returns the scores as lines for a terminal."""
-        scores = self.findings.worded_scores()
-        width = max(map(len, scores))
-        lines = (f"  {name:<{width}}  {score}" for name, score in scores.items())
-        return "\n".join([f"On {len(self.findings.held_out.actual):,} rows that it had not learned from:", *lines])
+        scores = self.findings.sections[0].tables[0]
+        width = max(len(name) for name, _ in scores.rows)
+        return "\n".join([f"{scores.caption}:", *(f"  {name:<{width}}  {score}" for name, score in scores.rows)])
 
 
 def train_recipe(
@@ -82,11 +82,10 @@ def train_recipe(
     findings = Findings(
         title=name,
         facts={"Recipe": settings.description or Path(recipe).name} | _facts(settings, examples, fitted, seed),
-        scores=scores,
         losses=fitted.losses,
-        held_out=assessment.held_out(settings, examples, model),
         warnings=[*assessment.baseline_warnings(examples, scores), *examples.warnings],
-        baseline=settings.report.baseline or Findings.baseline,
+        whose_scores="These are the stored model's own scores, on test rows that it had not learned from.",
+        sections=table_sections(scores, assessment.held_out(settings, examples, model), settings.report.baseline),
     )
     version = store.add(name, files, manifest, partial(report_files, findings) if keep_report else None)
     if promote:

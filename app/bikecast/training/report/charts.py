@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bikecast.training.report.findings import HeldOut, Losses
+from bikecast.training.report.sections import Figure
 
-Figure = dict[str, Any]
-
-_INK, _BLUE, _ORANGE, _RED = "#24303c", "#1769c2", "#d9730d", "#c62f2f"
+# The page's CSS variables, and two tints that suit both of its themes.
+_INK, _BLUE, _ORANGE, _RED, _RULE, _PAPER = "--ink", "--blue", "--orange", "--red", "--rule", "--paper"
+_BLUE_TINT, _RED_TINT = "#3d8be038", "#e04a4a28"
 _TICKS = 7
 
 
@@ -26,7 +27,9 @@ def loss_chart(curves: Losses) -> Figure:
     layout = _layout({"title": {"text": curves.unit}}, {"title": {"text": "loss"}, **scale})
     if curves.kept is not None:
         label = {"text": "kept", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
-        layout["shapes"] = [_span("line", curves.kept, curves.kept) | {"line": {"dash": "dot"}, "label": label}]
+        layout["shapes"] = [
+            _span("line", curves.kept, curves.kept) | {"line": {"dash": "dot", "color": _INK}, "label": label}
+        ]
     return {"data": data, "layout": layout}
 
 
@@ -36,7 +39,7 @@ def prediction_chart(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
     data = []
     if held_out.low is not None and held_out.high is not None:
         edge = {"line": {"width": 0}, "hoverinfo": "skip"}
-        band = {"fill": "tonexty", "fillcolor": f"{_BLUE}28"}
+        band = {"fill": "tonexty", "fillcolor": _BLUE_TINT}
         data.append(_line("", held_out.low, _BLUE) | edge | {"showlegend": False})
         data.append(_line(f"{held_out.interval:.0%} interval", held_out.high, _BLUE) | edge | band)
     actual, predicted = _line("actual", held_out.actual, _INK), _line("predicted", held_out.predicted, _BLUE)
@@ -45,16 +48,31 @@ def prediction_chart(held_out: HeldOut, marked_days: Sequence[str]) -> Figure:
         wrong = np.where(held_out.actual != held_out.predicted, held_out.predicted, np.nan)
         predicted = _line("wrong", wrong, _RED) | {"mode": "markers", "marker": {"symbol": "x"}}
         y_axis |= {"tickvals": list(range(len(held_out.classes))), "ticktext": list(map(_text, held_out.classes))}
-    data += [trace | {"text": names, "hovertemplate": "%{y}  (%{text})"} for trace in (actual, predicted)]
+    if held_out.weekly_mean is not None:
+        data.append(_weekly_mean_line(held_out.weekly_mean))
+    data += [actual | {"text": names, "hovertemplate": "%{y}  (%{text})"}, predicted]
 
     # A run is the positions of one day's points.
     runs = [list(run) for _, run in groupby(range(len(names)), held_out.days.__getitem__)]
     ticks = [run[0] for run in runs[:: len(runs) // _TICKS + 1]]
     layout = _layout({"tickvals": ticks, "ticktext": [_text(held_out.days[tick]) for tick in ticks]}, y_axis)
-    shade = {"fillcolor": f"{_RED}22", "line": {"width": 0}, "layer": "below"}
+    shade = {"fillcolor": _RED_TINT, "line": {"width": 0}, "layer": "below"}
     marked = [run for run in runs if held_out.days[run[0]] in marked_days]
     layout["shapes"] = [_span("rect", run[0] - 0.5, run[-1] + 0.5) | shade for run in marked]
     return {"data": data, "layout": layout}
+
+
+def average_day_chart(
+    hours: Sequence[str], actual: NDArray[Any], predicted: NDArray[Any], weekly_mean: NDArray[Any], quantity: str
+) -> Figure:
+    """Draws the mean count, forecast and weekly mean at each hour of the day."""
+    lines = _weekly_mean_line(weekly_mean), _line("actual", actual, _INK), _line("predicted", predicted, _BLUE)
+    layout = _layout({"type": "category", "nticks": 8}, {"title": {"text": quantity}, "rangemode": "tozero"})
+    return {"data": [line | {"x": list(hours)} for line in lines], "layout": layout}
+
+
+def _weekly_mean_line(values: NDArray[Any]) -> Figure:
+    return _line("weekly mean", values, _ORANGE) | {"line": {"color": _ORANGE, "width": 1, "dash": "dot"}}
 
 
 def _text(text: str) -> str:
@@ -74,10 +92,12 @@ def _span(kind: str, begin: float, end: float) -> Figure:
 
 def _layout(x_axis: Figure, y_axis: Figure) -> Figure:
     return {
-        "xaxis": x_axis | {"automargin": True, "zeroline": False},
-        "yaxis": y_axis | {"automargin": True},
+        "xaxis": x_axis | {"automargin": True, "zeroline": False, "gridcolor": _RULE},
+        "yaxis": y_axis | {"automargin": True, "gridcolor": _RULE, "zerolinecolor": _RULE},
+        "paper_bgcolor": _PAPER,
+        "plot_bgcolor": _PAPER,
         "font": {"family": "system-ui, sans-serif", "color": _INK},
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "margin": {"l": 40, "r": 10, "t": 30, "b": 30},
         "hovermode": "x",
     }

@@ -1,41 +1,23 @@
 """What a training hands to its report."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from bikecast.training.report.sections import Section
+from bikecast.training.report.wording import format_number
 
 # Held-out loss counts as overfitting once it has risen this much from its lowest, or is this many times the training's.
 RISE_LIMIT = 1.2
 GAP_LIMIT = 4.0
 
-_SCORE_WORDS = {
-    "mae": "Mean absolute error",
-    "weekly_mean_mae": "Error of the weekly mean",
-    "baseline_mae": "Error of guessing {baseline}",
-    "last_epoch_mae": "Error at the last epoch",
-    "training_mae": "Error on its training rows",
-    "rmse": "Root mean squared error",
-    "wql": "Quantile loss",
-    "weekly_mean_wql": "Quantile loss of the weekly mean",
-    "system_wql": "Quantile loss of the system's total",
-}
-_PERCENTAGE_WORDS = {
-    "gain": "Gain over the weekly mean",
-    "outside_80": "Outside the 80% interval",
-    "system_outside_80": "System's total outside its interval",
-    "error_rate": "Wrong",
-    "baseline_error_rate": "Wrong by guessing the commonest class",
-    "last_epoch_error_rate": "Wrong at the last epoch",
-    "training_error_rate": "Wrong on its training rows",
-}
-
-
-def format_number(value: float) -> str:
-    """Returns three significant digits, or a whole number if it has more."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+_WORST_DAYS = 5
+_QUIET_DAY = 0.05  # of an average day's counts. It is added to each day's, so that a few hours cannot be the worst day.
 
 
 def moving_average(values: Sequence[float] | NDArray[Any], window: int) -> NDArray[np.float64]:
@@ -53,28 +35,39 @@ class Losses:
     unit: str = "epoch"
     kept: int | None = None
     """The step whose weights were stored, if it is not the last."""
-    floor: float = 0.0
-    """What a perfect model would score, for a loss such as a likelihood that does not reach 0."""
 
     def overfitting(self) -> str | None:
         """Returns a warning if the stored weights do much worse on unseen rows than earlier, or than on seen ones."""
         kept = -1 if self.kept is None else int(np.abs(np.subtract(self.steps, self.kept)).argmin())
         window = 1 + len(self.steps) // 50 * 2  # one lucky step is not a best that the model fell from
-        training = moving_average(self.training, window) - self.floor
-        held_out = moving_average(self.held_out, window) - self.floor
+        training = moving_average(self.training, window)
+        held_out = moving_average(self.held_out, window)
         best = int(held_out.argmin())
+        # The smoothed curves decide, but the figures are the ones that the chart shows.
+        lowest, last = min(self.held_out), self.held_out[kept]
         if held_out[kept] > RISE_LIMIT * held_out[best] > 0 and training[kept] < training[best]:
             return (
-                f"This model overfits. It did best on held-out rows at {self.unit} {self.steps[best]:,}; since then its"
-                f" loss there has risen by {held_out[kept] / held_out[best] - 1:.0%} while it kept improving on the"
-                " training rows. Train for less long, or on more data."
+                f"This model overfits. It did best on held-out rows at {self.unit}"
+                f" {self.steps[int(np.argmin(self.held_out))]:,}; since then its loss there has risen from"
+                f" {format_number(lowest)} to {format_number(last)}, while it kept improving on the training rows."
+                " Train for less long, or on more data."
             )
         if held_out[kept] > GAP_LIMIT * training[kept] > 0 and held_out[kept] > held_out[0] / 10:
             return (
-                f"This model overfits. Its loss on held-out rows is {held_out[kept] / training[kept]:,.1f} times that"
-                " on the training rows: what it learned does not carry over. It needs more data or better inputs."
+                f"This model overfits. Its loss on held-out rows is {format_number(last)}, against"
+                f" {format_number(self.training[kept])} on the training rows: what it learned does not carry over."
+                " It needs more data or better inputs."
             )
         return None
+
+
+class DayError(NamedTuple):
+    """How far off one day was: means over its points that have an actual."""
+
+    name: str
+    actual: float
+    predicted: float
+    error: float
 
 
 @dataclass(frozen=True)
@@ -95,6 +88,34 @@ class HeldOut:
     """For a classifier: `actual` and `predicted` are positions in this."""
     point_names: Sequence[str] = ()
     """What to call each point, such as its time. Default: its day."""
+    weekly_mean: NDArray[Any] | None = None
+
+    def worst_days(self) -> list[DayError]:
+        """Returns the days with the largest mean absolute error, or for classes the most wrong, worst first.
+
+        Days of counts are ranked by that error in proportion to the smaller of the two totals. Four times too low is
+        then as bad as four times too high, and busy days do not fill the list.
+        """
+        known = ~np.isnan(self.actual)
+        actual, predicted = self.actual[known], self.predicted[known]
+        errors = actual != predicted if self.classes else np.abs(actual - predicted)
+        points = pd.DataFrame({"actual": actual, "predicted": predicted, "error": errors}, dtype=float)
+        by_day = points.groupby(np.array(self.days, str)[known])
+        means, totals = by_day.mean(), by_day.sum()
+        rank = means.error
+        if not self.classes and len(means) < len(points) and actual.any() and (actual == np.abs(actual).round()).all():
+            smaller = totals[["actual", "predicted"]].min(axis=1).clip(lower=0)
+            rank = totals.error / (smaller + _QUIET_DAY * totals.actual.mean())
+        worst = means.loc[rank.nlargest(min(_WORST_DAYS, math.ceil(len(means) / 4))).index]
+        return [DayError(str(name), *day) for name, day in worst.iterrows() if day["error"]]
+
+    def coverage(self) -> dict[str, float] | None:
+        """Returns the fractions of actuals below, inside and above the interval."""
+        known = ~np.isnan(self.actual)
+        if self.low is None or self.high is None or not known.any():
+            return None
+        below, above = (self.actual < self.low)[known].mean(), (self.actual > self.high)[known].mean()
+        return {"below": below, "inside": 1 - below - above, "above": above}
 
 
 @dataclass(frozen=True)
@@ -104,23 +125,11 @@ class Findings:
     title: str
     facts: Mapping[str, str]
     """Shown under the title, such as {"Data": "2011-01-01 to 2012-12-31", "Seed": "0"}."""
-    scores: Mapping[str, float]
-    """By their names in the manifest."""
     losses: Losses
-    held_out: HeldOut
     warnings: Sequence[str] = field(default_factory=tuple)
-    baseline: str = "the training mean"
-    """The guess that `baseline_mae` is the error of."""
-
-    def worded_scores(self) -> dict[str, str]:
-        """Returns each score as text, under its name in plain words."""
-        worded = {}
-        for name, score in self.scores.items():
-            if name in _PERCENTAGE_WORDS:
-                worded[_PERCENTAGE_WORDS[name]] = f"{score:.1%}"
-            else:
-                worded[_SCORE_WORDS.get(name, name).format(baseline=self.baseline)] = format_number(score)
-        return worded
+    whose_scores: str = ""
+    """Which model was scored, and on what."""
+    sections: Sequence[Section] = ()
 
     def all_warnings(self) -> list[str]:
         """Returns the warnings, with that of overfitting first."""
