@@ -30,8 +30,9 @@ from bikecast.training.demand.system import fit_system
 from bikecast.training.demand.system_correction import fit_system_correction
 from bikecast.training.demand.youth import settings_for
 
-_DAYS_FOR_FULL_EFFORT = 240
-T = {"corr_from": 28, "origins": 500, "corr_steps": 1000, "corr_pull": 1.0}
+# With fewer days than the first, a system's own errors only mislead the pretrained corrections of the stations.
+_FEWEST_DAYS, _DAYS_FOR_FULL_EFFORT = 28, 240
+_ORIGINS, _CORRECTION_STEPS, _CORRECTION_PULL = 500, 1000, 2.0
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,13 @@ def fit_station_parts(
     )
     shares = fit_stations(rows, data.stations, network, effort, part_of(progress, 0, 0.6))
     correction, net_flow = station_corrections(settings, pretrained, rows.counts.size(-1))
-    if (days_counted := rows.hours_counted / 24) >= T["corr_from"]:
+    if (days_counted := rows.hours_counted / 24) >= _FEWEST_DAYS:
         effort *= min(days_counted / _DAYS_FOR_FULL_EFFORT, 1)
-        sample, origins = held_out_sample(rows, shares), max(int(T["origins"] * effort), 10)
+        sample, origins = held_out_sample(rows, shares), max(int(_ORIGINS * effort), 10)
         window_hours = settings.state.window_hours
         days = station_days(sample, correction.ratios, net_flow, window_hours, origins, part_of(progress, 0.6, 0.8))
-        fit_station_correction(
-            days, correction, int(T["corr_steps"] * effort), 48, T["corr_pull"], part_of(progress, 0.8, 1)
-        )
+        steps, pull = int(_CORRECTION_STEPS * effort), _CORRECTION_PULL * 365 / days_counted
+        fit_station_correction(days, correction, steps, batch=48, pull=pull, progress=part_of(progress, 0.8, 1))
         if net_flow:
             net_flow.weights = fit_net_flow_weights(days, correction, net_flow.weights)
     return StationParts(shares.coverage, shares.network, correction, net_flow)

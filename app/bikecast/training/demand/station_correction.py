@@ -9,6 +9,8 @@ from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.training.demand.descent import Progress, descend
 from bikecast.training.demand.station_days import StationDays
 
+_NEXT_HOURS_WEIGHT = 6  # dispatch asks again all day, so a forecast's first two hours are used far more than its others
+
 
 def fit_station_correction(
     days: StationDays, model: StationCorrection, steps: int, batch: int, pull: float, progress: Progress
@@ -21,13 +23,15 @@ def fit_station_correction(
     if not len(counts):
         return
     known, log_expected = expected > 0, expected.clamp(min=1e-9).log()
+    weights = torch.ones(counts.size(1), 1)
+    weights[:2] = _NEXT_HOURS_WEIGHT
     scatter = (expected[:, :24].sum((1, 2), keepdim=True) + 1).sqrt()
 
     def loss() -> Tensor:
         rows = torch.randint(len(counts), (batch,))
         correction, log_dispersion = model(days.inputs[rows].movedim(-1, 0))
         log_mean = log_expected[rows] + correction
-        hourly = negative_log_likelihood(counts[rows], log_mean, log_dispersion)[known[rows]].mean()
+        hourly = (negative_log_likelihood(counts[rows], log_mean, log_dispersion) * weights)[known[rows]].mean()
         # A station is emptied or filled by its running net flow, so that is scored too.
         missed = (counts[rows] - log_mean.exp())[:, :24].cumsum(1) / scatter[rows]
         return hourly + smooth_l1_loss(missed[..., 0], missed[..., -1])

@@ -16,10 +16,11 @@ from bikecast.training.demand.examples import Examples, learned_by
 from bikecast.training.demand.pretrained import MEMBERS
 
 WEEK = 168
-_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 150, 10  # with this many trips, a station counts as much as its neighbours
+_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 300, 10  # with this many trips, a station counts as much as its neighbours
 _RECENT_HOURS, _HELD_OUT_HOURS = 60 * 24, 6 * WEEK
 _CELLS_A_STEP = 200_000
-T = {"st_steps": 1200, "st_pull": 0.7, "st_pow": 0.5, "ridge": 10, "own_pattern": 150}
+_STEPS, _PULL = 1200, 1.5  # at a year of counts or more; the pull is towards the pretrained neurons
+_OWN_WEIGHTS_COST = 40
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class StationLoss:
         likelihood = (logits * seen).sum(-1) - ((seen @ self._each_flow) * (sums + 1e-9).log()).sum(-1)
         fit = (likelihood * learned_by(self.held_out_by[rows]) / self.totals[rows].sqrt()).mean() * self._chance.sum()
         weights = network.output if outputs is None else network.output[..., outputs]
-        return (T["ridge"] * (weights**2).sum() / MEMBERS - fit) / self.totals.sum()
+        return (_OWN_WEIGHTS_COST * (weights**2).sum() / MEMBERS - fit) / self.totals.sum()
 
 
 def fit_stations(
@@ -81,10 +82,10 @@ def fit_stations(
     years = min(examples.hours_counted / 8760, 1)
     shared = [network.from_calendar, network.from_weather, network.second, network.first_bias, network.second_bias]
     groups = [
-        {"params": shared, "lr": 0.015, "pull": T["st_pull"] / years ** T["st_pow"]},
+        {"params": shared, "lr": 0.015, "pull": _PULL / years**0.75},
         {"params": [network.output, network.output_bias], "lr": 0.015, "eps": 1e-12},
     ]
-    for _ in descend(groups, max(int(T["st_steps"] * years**0.4 * effort), 60), lambda: shares(network), progress):
+    for _ in descend(groups, max(int(_STEPS * years**0.4 * effort), 60), lambda: shares(network), progress):
         pass
 
     with torch.no_grad():
@@ -126,7 +127,7 @@ def _lean_on_neighbours(network: Ensemble, usual: Tensor, stations: Sequence[Sta
     size = network.member_outputs(usual)
     weights, size = network.output.unflatten(-1, trips.shape), size.unflatten(-1, trips.shape)
     total = trips.sum(1, keepdim=True)
-    own_pattern, own_level = (total / (total + half) for half in (T["own_pattern"], _OWN_LEVEL_TRIPS))
+    own_pattern, own_level = (total / (total + half) for half in (_OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS))
     borrowed = neighbour_weights(station_positions(stations), 0, own_pattern[:, 0] ** 4)
     weights, size = torch.lerp(borrowed @ weights, weights, own_pattern), torch.lerp(borrowed @ size, size, own_level)
     network.output.copy_((weights - (weights * size.softmax(2)).sum(2, keepdim=True)).flatten(2))

@@ -14,7 +14,9 @@ from bikecast.training.report.findings import Losses
 _KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
 _LARGE_MISS = 0.6
 _BATCH = 512
-T = {"sys_steps": 1500, "sys_pull": 0.4, "sys_pow": 0.75, "sys_lr": 0.015, "bias_pull": 0.03}
+_STEPS = 1500  # for a year of counts or more
+_PULL = 0.8  # towards the pretrained weights, at a year of counts
+_BIAS_PULL = 0.03  # of that: systems differ most in how much rain matters, which is the gates' bias
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,12 @@ def fit_system(examples: Examples, coverage: Tensor, network: Ensemble, effort: 
         network.output_bias.add_(((seen + 1) / (due + 1e-9)).log())
 
     years = len(system.usable) / 8760
-    steps = max(int(T["sys_steps"] * min(years, 1) ** 0.5 * effort), 40)
+    steps = max(int(_STEPS * min(years, 1) ** 0.5 * effort), 40)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
-    pull = T["sys_pull"] / years
+    pull = _PULL / years
     groups = [
-        {"params": weights, "lr": T["sys_lr"], "pull": pull},
-        {"params": [network.first_bias, network.second_bias], "lr": 0.015, "pull": pull * T["bias_pull"]},
+        {"params": weights, "lr": 0.015, "pull": pull},
+        {"params": [network.first_bias, network.second_bias], "lr": 0.015, "pull": pull * _BIAS_PULL},
         {"params": [network.output_bias, *system.parameters()], "lr": 0.015},
     ]
     curve, batch = [(0, *system.errors(network, watched))], min(_BATCH, 2 * len(system.usable))

@@ -6,7 +6,6 @@ from bikecast.model.demand.settings import DemandSettings, ResidualPrior
 from bikecast.training.demand.pretrained import About
 
 _GROWN_DAYS = 120
-T = {"wide": 1, "wide_pow": 1}
 
 
 def youth(hours_counted: int) -> float:
@@ -20,9 +19,7 @@ def settings_for(settings: DemandSettings, hours_counted: int, about: About) -> 
     What it has yet to learn is left to the system's correction, whose lasting part is as wide as systems differ.
     """
     share = youth(hours_counted)
-    deviations = {
-        group: T["wide"] * share ** T["wide_pow"] * deviation for group, deviation in about.deviations.items()
-    }
+    deviations = {group: share * deviation for group, deviation in about.deviations.items()}
     doubts, stations = settings.doubts, settings.stations._replace(youth=share)
     if not hours_counted:  # nothing says yet how many trips are too few or too many, or where and when
         deviations["level"] = settings.system.unknown_level
