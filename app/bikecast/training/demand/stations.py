@@ -19,7 +19,8 @@ WEEK = 168
 _OWN_PATTERN_TRIPS, _OWN_LEVEL_TRIPS = 300, 10  # with this many trips, a station counts as much as its neighbours
 _RECENT_HOURS, _HELD_OUT_HOURS = 60 * 24, 6 * WEEK
 _CELLS_A_STEP = 200_000
-_STEPS, _PULL = 1200, 1.5  # at a year of counts or more; the pull is towards the pretrained neurons
+_FEWEST_STEPS, _STEPS_FOR_A_YEAR = 150, 1000
+_PULL = 1.5  # towards the pretrained neurons, at a year of counts or more
 _OWN_WEIGHTS_COST = 40
 
 
@@ -85,7 +86,8 @@ def fit_stations(
         {"params": shared, "lr": 0.015, "pull": _PULL / years**0.75},
         {"params": [network.output, network.output_bias], "lr": 0.015, "eps": 1e-12},
     ]
-    for _ in descend(groups, max(int(_STEPS * years**0.4 * effort), 60), lambda: shares(network), progress):
+    steps = max(int((_FEWEST_STEPS + _STEPS_FOR_A_YEAR * years) * effort), 60)
+    for _ in descend(groups, steps, lambda: shares(network), progress):
         pass
 
     with torch.no_grad():

@@ -14,7 +14,7 @@ from bikecast.training.report.findings import Losses
 _KNOT_HOURS, _LEVEL_STIFFNESS = 14 * 24, 1500
 _LARGE_MISS = 0.6
 _BATCH = 512
-_STEPS = 1500  # for a year of counts or more
+_FEWEST_STEPS, _STEPS_FOR_A_YEAR = 100, 1300
 _PULL = 0.8  # towards the pretrained weights, at a year of counts
 _BIAS_PULL = 0.03  # of that: systems differ most in how much rain matters, which is the gates' bias
 
@@ -98,7 +98,7 @@ def fit_system(examples: Examples, coverage: Tensor, network: Ensemble, effort: 
         network.output_bias.add_(((seen + 1) / (due + 1e-9)).log())
 
     years = len(system.usable) / 8760
-    steps = max(int(_STEPS * min(years, 1) ** 0.5 * effort), 40)
+    steps = max(int((_FEWEST_STEPS + _STEPS_FOR_A_YEAR * min(years, 1)) * effort), 40)
     weights = [network.from_calendar, network.from_weather, network.second, network.output]
     pull = _PULL / years
     groups = [
