@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bikecast.cli.options import HoursOption, SeedOption
+from bikecast.cli.options import HoursOption, SeedOption, StoreOption
 from bikecast.cli.progress import progress_bar
 
 _STATIONS_SHOWN = 20
@@ -20,6 +20,8 @@ def backtest(
     start_hour: Annotated[int, typer.Option(min=0, max=23, help="The hour of the day at which it is made.")] = 0,
     weather: Annotated[bool, typer.Option(help="Give each forecast the weather that then happened.")] = True,
     vans: Annotated[int, typer.Option(min=0, help="Also replay the days with so many vans following plans.")] = 0,
+    events_of: Annotated[str | None, typer.Option(metavar="NAME", help="Apply this model's stored events.")] = None,
+    store: StoreOption = None,
     seed: SeedOption = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for every station, as JSON.")] = False,
 ) -> None:
@@ -34,6 +36,8 @@ def backtest(
             start_hour=start_hour,
             weather=weather,
             vans=vans,
+            events_of=events_of,
+            store=store,
             seed=seed,
             progress=progress,
         ).document()

@@ -13,7 +13,7 @@ import orjson
 from bikecast.errors import DamagedVersionError
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 

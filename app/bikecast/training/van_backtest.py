@@ -129,4 +129,6 @@ def planning(
         return town.orders_of(plan(forecaster, request, tuning=tuning))
 
     with TemporaryDirectory() as folder, closing(Observations(f"sqlite:///{folder}/replay.sqlite")) as observations:
+        for event in data.events:
+            observations.put_event(model, event)
         yield partial(dispatch, observations, Forecaster(model, observations.of(model)))

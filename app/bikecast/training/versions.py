@@ -112,4 +112,4 @@ def _as_known_to(model: DemandModel, data: DataSet) -> DataSet:
             history.counts[:, column], history.shares[:, column] = given.counts[:, source], given.shares[:, source]
     else:
         history.counts[:, 0] = np.where(np.isnan(given.counts).all(axis=1), np.nan, np.nansum(given.counts, axis=1))
-    return DataSet(data.system, model.stations, history)
+    return replace(data, stations=model.stations, history=history)

@@ -6,12 +6,15 @@ import pandas as pd
 
 from bikecast.data.history import DataSet
 from bikecast.dispatch.plans.request import MAX_VANS
+from bikecast.errors import NotFoundError
 from bikecast.model.demand.request import MAX_HOURS
 from bikecast.predictor.checks import whole_number
 from bikecast.predictor.results import DocumentResult, choose_table
+from bikecast.settings import Settings
 from bikecast.training.demand.descent import Progress
 from bikecast.training.evaluation import evaluate
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
+from bikecast.workflows.events import with_events
 from bikecast.workflows.sources import Location, data_set
 
 _MAX_DAYS = 36_500
@@ -35,6 +38,8 @@ def backtest(
     start_hour: int = 0,
     weather: bool = True,
     vans: int = 0,
+    events_of: str | None = None,
+    store: Location | None = None,
     seed: int = 0,
     effort: float = 1.0,
     progress: Progress = ignore_progress,
@@ -42,10 +47,14 @@ def backtest(
     """Trains on all but the last `days` of a data set, forecasts those one by one, and scores the forecasts.
 
     Each forecast covers `hours` from `start_hour` o'clock, and with `weather` is given the weather that then happened.
-    With `vans`, the days are also replayed with that many vans following plans.
+    With `vans`, the days are also replayed with that many vans following plans. `events_of` names a model in `store`
+    whose events apply.
     """
+    data = data_set(data)
+    if events_of is not None and not (data := with_events(data, Settings(store=store), events_of)).events:
+        raise NotFoundError(f"no events of this system are stored for {events_of!r}", "events_of")
     figures = evaluate(
-        data_set(data),
+        data,
         days=whole_number(days, "days", 1, _MAX_DAYS),
         hours=whole_number(hours, "hours", 1, MAX_HOURS),
         start_hour=whole_number(start_hour, "start_hour", 0, 23),

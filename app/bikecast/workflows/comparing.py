@@ -15,6 +15,7 @@ from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.comparison import compare_versions, own_counts
 from bikecast.training.versions import TrainedVersion
+from bikecast.workflows.events import with_events
 from bikecast.workflows.sources import Location, data_set
 
 
@@ -64,4 +65,4 @@ def compare(
             observed = observations.of(newer.model)
             observations.refresh()
             data = own_counts(newer.model, observed)
-    return ComparisonResult(compare_versions(versions[0], versions[1], data_set(data)))
+    return ComparisonResult(compare_versions(versions[0], versions[1], with_events(data_set(data), settings, name)))

@@ -18,6 +18,7 @@ from bikecast.training.demand.descent import Progress
 from bikecast.training.promotion import served_model
 from bikecast.training.recipes.train import train_recipe
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
+from bikecast.workflows.events import with_events
 from bikecast.workflows.promoting import claim_observations
 from bikecast.workflows.sources import Location, Source, as_files, data_set
 
@@ -80,6 +81,7 @@ def train(
     if with_observations:
         with closing(Observations(settings.database)) as observations:
             learned = observed.with_observations(learned, observations, name, judge=served_model(models, name))
+    learned = with_events(learned, settings, name)
     if end is not None:
         learned = backtest.until(learned, end)
     trained = demand.train(learned, name, models, seed, promote, effort, progress, keep_counts=not shareable)

@@ -77,4 +77,5 @@ def _answer_cost(forecaster: Forecaster, request: ForecastRequest) -> int:
     answered *= len(request.quantiles) or 1
     limits.check_cells(answered)
     # Working out a station costs a small part of what writing its answer does.
-    return answered + computed // 20 + len(request.closures) * limits.CELLS_A_CLOSURE
+    closed = sum(len(closure.stations or ()) for closure in request.closures)  # each sends riders to all others
+    return answered + computed * (1 + closed) // 20 + len(request.closures) * limits.CELLS_A_CLOSURE

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bikecast.data.events import Event
 from bikecast.data.history import History
 from bikecast.data.system import Station
 from bikecast.live.observations import Observations
@@ -52,11 +53,12 @@ def record(observations: Observations, forecaster: Forecaster, days: Iterable[Da
 
 
 def _as_at_midnight(observations: Observations, forecaster: Forecaster, day: Day) -> Forecaster:
-    """Returns a forecaster without the stations that appeared later. No forecast reads counts from its start on."""
+    """Returns a forecaster without later stations and events. No forecast reads counts from its start on."""
     observed = observations.of(forecaster.model)
-    before = _ObservedBefore(observed, day.first) if observed.stations() else observed
+    before = _ObservedBefore(observed, day.first) if observed.stations() or observed.events() else observed
+    is_same = (before.stations(), before.events()) == (observed.stations(), observed.events())
     # The serving one has the state of the latest day at hand. An older day's would push that out.
-    if before.stations() == observed.stations() and not has_observed_counts(forecaster, day.plus(1)):
+    if is_same and not has_observed_counts(forecaster, day.plus(1)):
         return forecaster
     return Forecaster(forecaster.model, before)
 
@@ -81,7 +83,7 @@ def _forecast(forecaster: Forecaster, day: Day, weather: ExpectedWeather) -> Kep
 
 
 class _ObservedBefore:
-    """Observations as far as one hour: no count, weather or station of that hour or later shows."""
+    """Observations as far as one hour: no count, weather, station or event of that hour or later shows."""
 
     revision = 0
 
@@ -97,6 +99,9 @@ class _ObservedBefore:
 
     def stations(self) -> tuple[Station, ...]:
         return self._stations
+
+    def events(self) -> tuple[Event, ...]:
+        return tuple(event for event in self._observed.events() if event.known_from <= self._end)
 
     def latest_hour(self, before: int) -> int | None:
         return self._observed.latest_hour(min(before, self._end))

@@ -107,11 +107,11 @@ class Forecaster:
         return self.forecast_stations().stations
 
     def forecast_stations(self) -> ForecastStations:
-        """Returns the stations with their columns. It is the same object until they change."""
+        """Returns the stations with their columns and events. It is the same object until they change."""
         (known_at, stations), revision = self._stations_at_revision, self._revision()
         if self.observed and known_at != revision:
-            latest = self.observed.stations(), self.observed.announced_at()
-            if latest != (stations.observed, stations.announced_at):
+            latest = self.observed.stations(), self.observed.announced_at(), self.observed.events()
+            if latest != (stations.observed, stations.announced_at, stations.events):
                 stations = ForecastStations(self.model, *latest)
             self._stations_at_revision = revision, stations
         return stations
@@ -173,4 +173,6 @@ class Forecaster:
 
 def _cells_held(window: PreparedWindow) -> int:
     """Returns about how many numbers a window holds, but never so many that it could not be kept."""
-    return min(window.features.station_factors.numel() + 50 * len(window.times) + 5000, _CACHED_CELLS)
+    cells = window.features.station_factors.numel() * (2 if window.schedule.crowd is None else 4)
+    cells += window.closing.pull.numel() + window.closing.available.numel() if window.closing else 0
+    return min(cells + 50 * len(window.times) + 5000, _CACHED_CELLS)

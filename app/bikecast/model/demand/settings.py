@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from bikecast.model.demand.events.settings import CrowdSettings, SubstitutionSettings, fitted_substitution
+
 FITTED_FILE = Path(__file__).with_name("fitted.toml")
 
 
@@ -145,6 +147,8 @@ class DemandSettings(BaseModel):
     stations: StationSettings = StationSettings()
     net_flow: NetFlowSettings = NetFlowSettings()
     dispersion: DispersionSettings = DispersionSettings()
+    crowds: CrowdSettings = CrowdSettings()
+    substitution: SubstitutionSettings = fitted_substitution()
     prior_with_weather: ResidualPrior
     prior_without_weather: ResidualPrior
     """Without the temperature a network explains less of the seasons, so more is left to the correction."""

@@ -18,7 +18,7 @@ class Contributions(TypedDict):
     values: Annotated[list[list[float]], Field(description="Activation times weight, in the last layer's columns.")]
     baseline: list[float]
     baseline_terms: Annotated[dict[str, list[float]], Field(description="What `baseline` is the sum of.")]
-    output: Annotated[list[float], Field(description="For demand, the log of the mean before closures.")]
+    output: Annotated[list[float], Field(description="For demand, the log of the mean before events and closures.")]
 
 
 class Ranked(TypedDict):
@@ -66,6 +66,8 @@ class Factors(TypedDict):
     holiday: list[float]
     weather: Annotated[list[float], Field(description="Against the weather that is typical of the season.")]
     recent_counts: list[float]
+    new_stations: list[float]
+    events: list[float]
     closures: list[float]
 
 

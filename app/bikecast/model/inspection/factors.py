@@ -45,7 +45,9 @@ def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequenc
         "season": ordinary[:, series],
         "holiday": with_holidays[:, series],
         "weather": traced.expected,
-        "recent_counts": traced.before_closures,
+        "recent_counts": traced.before_events,
+        "new_stations": traced.with_new_stations,
+        "events": traced.with_events,
         "closures": traced.mean,
     }
     steps = np.array([np.ones_like(traced.mean), *answers.values()], float)

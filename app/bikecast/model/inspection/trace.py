@@ -25,7 +25,7 @@ _MOST_TRIPS = 1e9
 
 @dataclass(frozen=True)
 class Trace:
-    """For the request's first station, or the system if it names none. Before closures,
+    """For the request's first station, or the system if it names none. Before events and closures,
 
     log mean = layers["hidden2"] @ weights + bias + sharing + recent
     """
@@ -41,7 +41,9 @@ class Trace:
     bias: Floats
     expected: Floats
     """hours x flows, like all below: the network's own rate."""
-    before_closures: Floats
+    before_events: Floats
+    with_new_stations: Floats
+    with_events: Floats
 
     @property
     def mean(self) -> Floats:
@@ -55,7 +57,7 @@ class Trace:
     @property
     def recent(self) -> Floats:
         """The correction from recent counts, which includes a station's having gone quiet."""
-        return _log(self.before_closures) - _log(self.expected)
+        return _log(self.before_events) - _log(self.expected)
 
 
 def trace(
@@ -71,7 +73,8 @@ def trace(
         forecast, stations = result.forecasts(request)[0], result.window.stations
         series = 1 + stations.find(request.stations[:1], "stations")[0] if request.stations else 0
         weights = output_weights(model, stations.mixture(series - 1) if series else None)
-        rates = expected(result.output, stations)[:, series], result.mean[0, :, series].numpy()
+        means = (mean[0, :, series].numpy() for mean in (result.mean, *result.with_events()[:2]))
+        rates = expected(result.output, stations)[:, series], *means
         traced = Trace(forecast, stations, series, named_layers(result.output), *weights, *rates)
     if scales and not all((rate < _MOST_TRIPS).all() for rate in (*rates, forecast.mean, forecast.system_mean)):
         raise InvalidInputError(

@@ -16,6 +16,7 @@ from bikecast.model.demand.inputs.weather import WeatherEncoder
 from bikecast.model.demand.settings import DemandSettings
 from bikecast.model.scaling import Scaling
 from bikecast.training.demand.climate import YEAR_HOURS, fit_weather_encoder, weather_inputs
+from bikecast.training.demand.events import allow_for_events, excuse_absences
 from bikecast.training.demand.observance import fit_observance
 from bikecast.training.demand.outages import mask_outages
 from bikecast.training.demand.pretrained import MEMBERS, SharedInputs
@@ -55,7 +56,9 @@ def examples(data: DataSet, flows: list[int], settings: DemandSettings, shared: 
     hours = hours_of(data.system, history.first_hour, length)
     every_holiday_off = CalendarEncoder(data.system, Observance({})).forward(hours)
     counts, exposure = known_counts(history, flows)
+    allow_for_events(data, counts, exposure, settings)
     status = mask_outages(history.first_hour, counts, exposure, every_holiday_off, settings)
+    excuse_absences(data, status)
     observance = fit_observance(every_holiday_off, counts.sum((1, 2)).numpy(), exposure.sum((1, 2)).numpy())
 
     columns = CalendarEncoder(data.system, observance).columns(hours)

@@ -19,6 +19,7 @@ from bikecast.model.demand.request import HOURS_BEFORE
 from bikecast.model.demand.settings import DemandSettings, default_settings
 from bikecast.training.demand.climate import weather_inputs, weather_ranges
 from bikecast.training.demand.descent import Progress, part_of
+from bikecast.training.demand.events import learn_crowds
 from bikecast.training.demand.examples import Examples, examples
 from bikecast.training.demand.fitted import Fitted
 from bikecast.training.demand.net_flow import fit_net_flow_weights
@@ -131,6 +132,7 @@ def _fit(data: DataSet, pretrained: Pretrained, effort: float, progress: Progres
         Corrections(settings, rows.status, correction, stations.correction, stations.net_flow),
         dispersion,
     )
+    learn_crowds(data, flows, network)
     ranges = weather_ranges(history.weather, shared)
     return Fitted.of(network, settings, flows, metadata, rows.scaling, ranges, system.losses)
 

@@ -26,6 +26,11 @@ class Silence(NamedTuple):
     """Whether the station counts as silent."""
 
 
+def level_of(volumes: Volumes) -> Tensor:
+    """Each station's trips over those that were due."""
+    return (volumes.seen + 5) / (volumes.due + 5)
+
+
 def counts_and_exposure(counts: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     """Counts, and the part of its hour that each covers, with 0 in both where a count is unknown."""
     exposure = shares.nan_to_num(1.0).masked_fill_(counts.isnan(), 0.0)
@@ -59,7 +64,7 @@ class Screening(nn.Module):
         volumes = Volumes(torch.minimum(counts, (expected + 1).mul_(30)).sum(0), expected.sum(0))
         if earlier is not None:
             volumes = Volumes(volumes.seen + earlier.seen, volumes.due + earlier.due)
-        level = ((volumes.seen + 5) / (volumes.due + 5)).clamp(min=1)
+        level = level_of(volumes).clamp(min=1)
         cap = (expected * (self.settings.cap_times * level)).add_(self.settings.cap_trips)
         return torch.minimum(counts, cap), counts > self.settings.absurd_times * cap, volumes
 

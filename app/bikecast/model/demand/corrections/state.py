@@ -28,6 +28,8 @@ class CountedHours(NamedTuple):
     damping: Tensor
     temperature: Tensor
     rain_unknown: Tensor
+    excused: Tensor | None
+    """hours x stations: where an event or a closure has made the count unknown."""
 
 
 class State(NamedTuple):
@@ -58,6 +60,8 @@ class Summary(NamedTuple):
     system: SystemPosterior
     stations: StationFeatures | None
     net_flow: NetFlowFeatures | None
+    crowds: dict[str, Tensor]
+    """What the window shows of each kind of event; see `Crowds`."""
 
 
 class Corrections(nn.Module):
@@ -92,7 +96,7 @@ class Corrections(nn.Module):
         trips, due = both_flows(counts), both_flows(expected)
         shut = self._shut_hours(earlier_totals, trips, due)[:, None]
         activity = self.status.no_activity(stations) if earlier is None else earlier.activity
-        activity = self.status.advance(activity, hours.first_hour, (trips > 0) & ~shut, due > 0)
+        activity = self.status.advance(activity, hours.first_hour, (trips > 0) & ~shut, due > 0, hours.excused)
         due = both_flows(share_out(counts, expected, self.trained)) * ~shut
         silent, silence = self.screening.silent_hours(trips, due, None if earlier is None else earlier.silence)
         _leave_out((silent | self.status.still_quiet(activity, end_hour))[..., None], counts, expected)
@@ -126,8 +130,8 @@ class Corrections(nn.Module):
             net_flow_sums=net_flow_sums,
         )
 
-    def summarise(self, state: State, announced_at: Tensor) -> Summary:
-        """What a state means for forecasts. `announced_at` is `AddedStations.announced_at`."""
+    def summarise(self, state: State, announced_at: Tensor, crowds: dict[str, Tensor], crowded: Tensor) -> Summary:
+        """What a state means for forecasts. The arguments are those of `AddedStations` and `Checkpoint`."""
         believed = _believed(state.doubts)[:, None]
         counts, due = state.totals.counts * believed, state.totals.due * believed
         hours = torch.arange(state.end_hour - due.size(0), state.end_hour)
@@ -144,14 +148,18 @@ class Corrections(nn.Module):
             stations = self.stations.ratios.summarise(state.station_sums)
         if self.net_flow is not None:
             net_flow = self.net_flow.summarise(state.net_flow_sums, state.last_hour_of_day, self.trained)
+        # A crowd also comes from stations that its event does not name. Such an hour is unusual, and true.
+        doubts = state.doubts.copy()
+        doubts["too_many"] = doubts["too_many"] & ~(crowded & (state.totals.absurd <= 0))
         return Summary(
             end_hour=state.end_hour,
-            doubts={reason: hours[marked] for reason, marked in state.doubts.items()},
+            doubts={reason: hours[marked] for reason, marked in doubts.items()},
             hours_unbelieved=state.end_hour - 1 - last_believed,
             status=self.status(activity, stopped, state.end_hour, waited),
             system=self.system.posterior(state.system, counts, due, self.plausibility.level_shifts(counts, due)),
             stations=stations,
             net_flow=net_flow,
+            crowds=crowds,
         )
 
     def status_without_counts(self, hour: int, announced_at: Tensor) -> Status:

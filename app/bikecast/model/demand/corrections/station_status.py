@@ -52,8 +52,10 @@ class StationLifecycle(nn.Module):
         none = torch.zeros(stations, dtype=torch.int64)
         return Activity(none + self.never, none - 1, none, none, none)
 
-    def advance(self, earlier: Activity, first_hour: int, has_trips: Tensor, has_row: Tensor) -> Activity:
-        """The activity after more hours, of which both masks are hours x stations."""
+    def advance(
+        self, earlier: Activity, first_hour: int, has_trips: Tensor, has_row: Tensor, excused: Tensor | None = None
+    ) -> Activity:
+        """The activity after more hours. The masks are hours x stations, and no row is missed where it is `excused`."""
         hours = has_row.size(0)
         from_first = torch.arange(1, hours + 1, dtype=torch.int32)[:, None]
         until_last_trip, until_last_row = (has_trips * from_first).amax(0), (has_row * from_first).amax(0)
@@ -65,6 +67,8 @@ class StationLifecycle(nn.Module):
         reporting = (has_row[:, : self.trained] & listed).sum(1) >= (listed.sum() / 2).clamp(min=1)
         reports_so_far = torch.cat([torch.zeros(1, dtype=torch.int64), reporting.cumsum(0)])
         missed = reports_so_far[-1] - reports_so_far[until_last_row.long()]
+        if excused is not None:
+            missed -= (excused & reporting[:, None] & (from_first > until_last_row)).sum(0)
         return Activity(
             first_trip=torch.minimum(earlier.first_trip, first_trip),
             last_trip=torch.maximum(earlier.last_trip, last_trip),

@@ -3,6 +3,8 @@
 `forward` goes all of the way at once. The service takes the same steps one by one, and keeps what requests share:
 
     advance (from checkpoint to checkpoint) -> summarise -> prepare (the hours) -> predict (the weather)
+
+That gives ordinary demand. `schedule` and `closing` prepare the hours' events, and `add_events` and `close` apply them.
 """
 
 from typing import NamedTuple
@@ -12,10 +14,14 @@ from torch import Tensor, nn
 
 from bikecast.model.demand.corrections.dispersion import DispersionModel
 from bikecast.model.demand.corrections.net_flow import UsualNetFlow, usual_in
-from bikecast.model.demand.corrections.screening import counts_and_exposure
+from bikecast.model.demand.corrections.screening import counts_and_exposure, level_of
 from bikecast.model.demand.corrections.state import Corrections, CountedHours, State, Summary
 from bikecast.model.demand.corrections.station_status import Status
 from bikecast.model.demand.corrections.system import SystemOffsets
+from bikecast.model.demand.events.crowds import Crowd
+from bikecast.model.demand.events.effects import EventEffects, Schedule, with_total
+from bikecast.model.demand.events.spans import EventSpan, during, hour_bounds, touched
+from bikecast.model.demand.events.substitution import Closing
 from bikecast.model.demand.inputs.calendar import Calendar, CalendarEncoder, slots, week_hours
 from bikecast.model.demand.inputs.hours import Hours, first_hour_of
 from bikecast.model.demand.inputs.neighbours import neighbour_weights
@@ -24,7 +30,7 @@ from bikecast.model.demand.network.expectation import Expectation, NetworkOutput
 from bikecast.model.demand.settings import DemandSettings, StateSettings
 
 # Those that the service calls, and `forward` does not.
-METHODS = ("add_stations", "close")
+METHODS = ("add_stations",)
 
 
 class Past(NamedTuple):
@@ -46,6 +52,10 @@ class AddedStations(NamedTuple):
     """added x trained: whose pattern each one takes."""
     announced_at: Tensor
     """The hour from which each has been waited for, or -1 for an id that is known only from counts."""
+    opens: Tensor
+    """When each opens, in Unix seconds, if a closure says so."""
+    positions: Tensor
+    """Those of the trained stations too."""
 
 
 class Checkpoint(NamedTuple):
@@ -53,6 +63,10 @@ class Checkpoint(NamedTuple):
 
     state: State
     weather: Tensor
+    crowds: dict[str, Tensor]
+    """The sums of `Crowds`, by kind."""
+    crowded: Tensor
+    """Marks the hours so far that had an event."""
 
 
 class WindowFeatures(NamedTuple):
@@ -93,26 +107,44 @@ class DemandNetwork(nn.Module):
         self.calendar, self.weather, self.expectation = calendar, weather, expectation
         self.corrections, self.dispersion = corrections, dispersion
         self.dispersion_without_counts = settings.stations.dispersion_without_counts
+        self.events = EventEffects(settings, corrections.status.quiet_since, expectation.stations is not None)
         self.flows = expectation.system.output.size(-1)
 
     def forward(
-        self, hours: Hours, weather: Tensor, past: Past | None = None, added: AddedStations | None = None
+        self,
+        hours: Hours,
+        weather: Tensor,
+        past: Past | None = None,
+        added: AddedStations | None = None,
+        events: list[EventSpan] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The means and dispersions of some hours, given their weather and the counts up to the latest one.
 
         `past` must reach back to the first hour of `state_hours`. Anything earlier is ignored.
         """
+        known: list[EventSpan] = []
+        if events is not None:
+            known = events
         if added is None:
-            added = AddedStations(torch.zeros(0, self.corrections.trained), torch.zeros(0, dtype=torch.int64))
+            if len(known) > 0 and self.events.has_stations:
+                raise ValueError("events need the stations' positions: pass `added` too")
+            nowhere = torch.full([self.corrections.trained, 2], float("nan"))
+            added = self.add_stations(nowhere, torch.zeros(0, dtype=torch.int64), None)
         summary: Summary | None = None
         if past is not None:
             end = first_hour_of(past.hours) + past.counts.size(0)
             bounds = self.state_hours(end)
-            checkpoint = self.advance(None, self._between(past, bounds[0], bounds[1]), added)
+            checkpoint = self.advance(None, self._between(past, bounds[0], bounds[1]), added, known)
             for part in range(1, len(bounds) - 1):
-                checkpoint = self.advance(checkpoint, self._between(past, bounds[part], bounds[part + 1]), added)
+                checkpoint = self.advance(checkpoint, self._between(past, bounds[part], bounds[part + 1]), added, known)
             summary = self.summarise(checkpoint, added)
-        mean, dispersion, _, _ = self.predict(self.prepare(hours, summary, added), weather[None], None)
+        window = self.prepare(hours, summary, added)
+        mean, dispersion, _, output = self.predict(window, weather[None], None)
+        schedule = self.schedule(hours, window, summary, added, known)
+        _, mean, dispersion = self.add_events(schedule, mean, dispersion, output)
+        closing = self.closing(hours, schedule, added, known)
+        if closing is not None:
+            mean = self.close(schedule, closing, mean)
         return mean[0], dispersion[0]
 
     def state_hours(self, end_hour: int) -> list[int]:
@@ -124,13 +156,21 @@ class DemandNetwork(nn.Module):
         early, late = self.settings.checkpoint_lags
         return [day_start - self.settings.window_hours, day_start - early, day_start - late, end_hour]
 
-    def add_stations(self, positions: Tensor, announced_at: Tensor) -> AddedStations:
-        """Finds the added stations' neighbours. `positions` has the trained stations' and then theirs."""
+    def add_stations(
+        self, positions: Tensor, announced_at: Tensor, events: list[EventSpan] | None = None
+    ) -> AddedStations:
+        """Finds the added stations' neighbours and dates. `positions` has the trained stations' and then theirs."""
         status = self.corrections.status
         borrowed = neighbour_weights(positions, status.trained, (status.quiet_since == status.never).float())
-        return AddedStations(borrowed, torch.where(announced_at < 0, -1, announced_at.clamp(min=self.trained_until)))
+        opens, waited_from = torch.full_like(announced_at, status.never), announced_at.clamp(min=self.trained_until)
+        if events is not None:
+            opens = self.events.openings(events, positions.size(0), status.never)
+            waited_from = torch.maximum(waited_from, opens // 3600 * (opens < status.never))
+        return AddedStations(borrowed, torch.where(announced_at < 0, -1, waited_from), opens, positions)
 
-    def advance(self, earlier: Checkpoint | None, past: Past, added: AddedStations) -> Checkpoint:
+    def advance(
+        self, earlier: Checkpoint | None, past: Past, added: AddedStations, events: list[EventSpan]
+    ) -> Checkpoint:
         """The state after `past`, which begins where `earlier` ends."""
         first, length, weather = first_hour_of(past.hours), past.counts.size(0), past.weather
         margins = self.weather.hours_before + self.weather.hours_after
@@ -143,23 +183,50 @@ class DemandNetwork(nn.Module):
         calendar = self.calendar(past.hours)
         log_total, damping, shares, _ = self.expectation(calendar.inputs, inputs, added.borrowed)
         counts, exposure = counts_and_exposure(past.counts, past.shares)
+        activity = None if earlier is None else earlier.state.activity
+        factors = self.events.past_exposure(past.hours, shares, counts, activity, added.positions, events)
+        excused: Tensor | None = None
+        if factors is not None:
+            exposure, excused = exposure * factors, factors[..., 0] == 0
+            counts = counts * (exposure > 0)
         total = log_total[0].exp()
+        expected = shares[0].mul_(total[:, None]).mul_(exposure)
+
+        gatherings, crowded = during(past.hours, events, False), torch.zeros(length, dtype=torch.bool)
+        at_events: Tensor | None = None
+        if len(gatherings) > 0:
+            at_events = torch.stack([counts, expected, exposure * self.events.crowds.thinning(damping[0])])
+            marked = touched(hour_bounds(past.hours), gatherings, counts.size(1))
+            crowded, excused = marked.any(1), marked if excused is None else marked | excused
+            for values in [counts, expected, exposure]:
+                values.masked_fill_(marked[..., None], 0.0)
         counted = CountedHours(
             first_hour=first,
             calendar=calendar,
             counts=counts,
             exposure=exposure,
-            expected=shares[0].mul_(total[:, None]).mul_(exposure),
+            expected=expected,
             expected_total=total.sum(1),
             damping=damping[0],
             temperature=self.weather.column(inputs[0], "temperature"),
             rain_unknown=self.weather.is_unknown(unknown, "rain"),
+            excused=excused,
         )
-        return Checkpoint(self.corrections.advance(None if earlier is None else earlier.state, counted), weather)
+        state = self.corrections.advance(None if earlier is None else earlier.state, counted)
+        crowds: dict[str, Tensor] = {}
+        if earlier is not None:
+            crowds, crowded = earlier.crowds, torch.cat([earlier.crowded, crowded])
+        if at_events is not None:
+            absurd = self.corrections.screening.cap_outliers(at_events[0], at_events[1], state.volumes)[1]
+            absurd &= at_events[0] > self.events.crowds.settings.most_trips
+            at_events.masked_fill_(absurd | state.doubts["too_few"][-length:, None, None], 0.0)
+            crowds = self.events.crowds.advance(crowds, past.hours, gatherings, at_events)
+        return Checkpoint(state, weather, crowds, crowded)
 
     def summarise(self, checkpoint: Checkpoint, added: AddedStations) -> Summary:
         """What a state means for forecasts."""
-        return self.corrections.summarise(checkpoint.state, added.announced_at)
+        crowds = self.events.crowds.at_level(checkpoint.crowds, level_of(checkpoint.state.volumes))
+        return self.corrections.summarise(checkpoint.state, added.announced_at, crowds, checkpoint.crowded)
 
     def prepare(self, hours: Hours, summary: Summary | None, added: AddedStations) -> WindowFeatures:
         """Applies recent counts, if there are any, to the hours of a forecast."""
@@ -215,12 +282,51 @@ class DemandNetwork(nn.Module):
             if net_flow is not None:
                 stations = self.corrections.net_flow.adjust_net_flow(stations, net_flow[0], net_flow[1], trained)
         station_dispersion = (1 + dispersion) * (1 + window.station_dispersion) - 1
-        return _with_total(stations, window.status), torch.cat([dispersion, station_dispersion], 2), unknown, output
+        mean = with_total(stations, window.status.in_total)
+        return mean, torch.cat([dispersion, station_dispersion], 2), unknown, output
 
-    def close(self, window: WindowFeatures, mean: Tensor, open_shares: Tensor) -> Tensor:
-        """A batch of means, when each series is open for only a part of each hour (hours x series)."""
-        mean = mean * open_shares[..., None]
-        return mean if self.expectation.stations is None else _with_total(mean[:, :, 1:], window.status)
+    def schedule(
+        self,
+        hours: Hours,
+        window: WindowFeatures,
+        summary: Summary | None,
+        added: AddedStations,
+        events: list[EventSpan],
+    ) -> Schedule:
+        """The new stations and the crowds of a forecast's hours."""
+        in_total, in_service = self.events.service(hours, window.status, added.opens)
+        gatherings = during(hours, events, False)
+        crowd: Crowd | None = None
+        if len(gatherings) > 0:
+            recent: dict[str, Tensor] = {}
+            if summary is not None:
+                recent = summary.crowds
+            unknown = torch.full([1, window.typical_weather.size(1), len(self.weather.fields)], float("nan"))
+            inputs, _ = self.weather(unknown, window.typical_weather)
+            usual = self.expectation(window.calendar_inputs, inputs, window.borrowed)[2][0]
+            crowd = self.events.crowds.expect(hours, gatherings, recent, usual, in_service)
+        return Schedule(in_total, in_service, self.events.newcomers(added.positions, in_service), crowd)
+
+    def add_events(
+        self, schedule: Schedule, mean: Tensor, dispersion: Tensor, output: NetworkOutput
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """From what `predict` gave: the means with the new stations, those with the crowds too, and the dispersions."""
+        _, damping, shares, _ = output
+        with_events: tuple[Tensor, Tensor, Tensor] = self.events(schedule, mean, dispersion, shares, damping)
+        return with_events
+
+    def closing(
+        self, hours: Hours, schedule: Schedule, added: AddedStations, events: list[EventSpan]
+    ) -> Closing | None:
+        """The closures of a forecast's hours, or None if there are none."""
+        closures = during(hours, events, True)
+        if len(closures) == 0:
+            return None
+        return self.events.substitution.closing(hours, closures, added.positions, schedule.in_service)
+
+    def close(self, schedule: Schedule, closing: Closing, mean: Tensor) -> Tensor:
+        """A batch of means after closures."""
+        return self.events.close(schedule, closing, mean)
 
     def _station_corrections(
         self, summary: Summary | None, calendar: Calendar, lead: Tensor, stations: int
@@ -258,8 +364,3 @@ class DemandNetwork(nn.Module):
         hours = Hours(past.hours.starts[first:end], past.hours.utc_offsets[first:end], past.hours.holidays)
         weather = past.weather[first : end + self.weather.hours_before + self.weather.hours_after]
         return Past(hours, weather, past.counts[first:end], past.shares[first:end])
-
-
-def _with_total(stations: Tensor, status: Status) -> Tensor:
-    """Puts the sum of the stations that have opened before them."""
-    return torch.cat([(stations * status.in_total[:, None]).sum(2, keepdim=True), stations], 2)

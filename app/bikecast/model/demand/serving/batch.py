@@ -56,7 +56,7 @@ class BatchWeather:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """What `DemandNetwork.predict` returned. It is before closures, and covers every station."""
+    """What `DemandNetwork.predict` returned. It is before events and closures, and covers every station."""
 
     model: DemandModel
     window: PreparedWindow
@@ -76,6 +76,13 @@ class BatchResult:
         outputs = model.network.predict(window.features, model.weather_tensor(weather.values), scales)
         return cls(model, window, weather, *outputs)
 
+    def with_events(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the means with the new stations, those with the crowds too, and the dispersions."""
+        schedule, means = self.window.schedule, (self.mean, self.mean, self.dispersion)
+        if schedule.newcomers is not None or schedule.crowd is not None:
+            means = self.model.network.add_events(schedule, self.mean, self.dispersion, self.output)
+        return means
+
     def forecasts(self, request: ForecastRequest) -> list[Forecast]:
         """Returns each request's answer. `request` is any of them."""
         batch, unknown = self._as_asked(request), self.unknown.numpy()
@@ -87,11 +94,10 @@ class BatchResult:
         return [Forecast(batch, position, *about_weather) for position, about_weather in enumerate(answers)]
 
     def _as_asked(self, request: ForecastRequest) -> ForecastBatch:
-        """Returns the batch with the request's closures, stations and quantiles."""
-        model, window, mean, dispersion = self.model, self.window, self.mean, self.dispersion
-        if request.closures:
-            open_shares = torch.from_numpy(window.open_shares(request.closures, model.system.clock))
-            mean = model.network.close(window.features, mean, open_shares)
+        """Returns the batch with its events, and the request's closures, stations and quantiles."""
+        model, window, (_, mean, dispersion) = self.model, self.window, self.with_events()
+        if closing := window.closing_with(model, request.closures):
+            mean = model.network.close(window.schedule, closing, mean)
         ids = window.stations.ids
         statuses = window.statuses[: len(ids)]
         if request.stations is not None:

@@ -129,7 +129,7 @@ class RecentCounts:
             torch.from_numpy(values.take(model.flow_positions, axis=-1)) for values in (counted.counts, counted.shares)
         )
         past = Past(model.hours(first, end - first), model.weather_tensor(weather), counts, shares)
-        checkpoint: Checkpoint = model.network.advance(earlier, past, stations.added)
+        checkpoint: Checkpoint = model.network.advance(earlier, past, stations.added, stations.spans(first, end))
         return checkpoint
 
     def _history(self, stations: ForecastStations, first: int, end: int, opened: NDArray[np.int64]) -> History:

@@ -6,11 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bikecast.clock import HOUR_SECONDS
+from bikecast.data.events import Event
 from bikecast.data.history import WHOLE_SYSTEM
 from bikecast.data.system import Station, station_index
 from bikecast.errors import InvalidInputError
 from bikecast.model import torchscript
 from bikecast.model.demand.corrections.station_status import NEVER
+from bikecast.model.demand.events.spans import EventSpan, event_spans
 from bikecast.model.demand.inputs.neighbours import station_positions
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.network.whole import AddedStations
@@ -40,21 +43,34 @@ def column_index(stations: Sequence[Station]) -> dict[str, int]:
 
 
 class ForecastStations:
-    """A model's stations with those that were observed. For a model of a whole system there are none."""
+    """A model's stations with those that were observed, and their events. A model of a whole system has no stations."""
 
-    def __init__(self, model: DemandModel, observed: tuple[Station, ...], announced_at: Mapping[str, int]) -> None:
-        self.observed, self.announced_at = observed, announced_at
+    def __init__(
+        self,
+        model: DemandModel,
+        observed: tuple[Station, ...],
+        announced_at: Mapping[str, int],
+        events: tuple[Event, ...] = (),
+    ) -> None:
+        self.observed, self.announced_at, self.events = observed, announced_at, events
         self.stations = with_announced(model.stations, observed) if model.stations else ()
         self.ids = tuple(station.station_id for station in self.stations)
         self.columns = self.ids or (WHOLE_SYSTEM,)
         self.column_of = column_index(self.stations)
+        self._spans = event_spans(events, self.column_of)
         added = self.stations[len(model.stations) :]
         self.opened = np.append(model.network.corrections.status.opened.numpy(), np.full(len(added), NEVER))
         """Each column's first hour in the training data."""
         positions = station_positions(self.stations or [Station(station_id=WHOLE_SYSTEM)])
         hours = torch.tensor([announced_at.get(station.station_id, -1) for station in added], dtype=torch.int64)
         with torchscript.running():
-            self.added: AddedStations = model.network.add_stations(positions, hours)
+            self.added: AddedStations = model.network.add_stations(positions, hours, self._spans if added else None)
+
+    def spans(self, first: int, end: int) -> list[EventSpan]:
+        """The events that may touch these hours. In some zones an hour starts later than its number says."""
+        return [
+            span for span in self._spans if span.until > first * HOUR_SECONDS and span.start < (end + 1) * HOUR_SECONDS
+        ]
 
     def mixture(self, column: int) -> Tensor:
         """The weights, over the trained stations, that make up one station's logit."""

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
-from bikecast.clock import HOUR_SECONDS, Clock
+from bikecast.clock import Clock
+from bikecast.data.events import CLOSURE
 from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.corrections.state import Summary
 from bikecast.model.demand.doubts import Doubt, DoubtedHour, Reason, doubt_documents
+from bikecast.model.demand.events.effects import Schedule
+from bikecast.model.demand.events.spans import EventSpan
+from bikecast.model.demand.events.substitution import Closing
+from bikecast.model.demand.inputs.hours import Hours
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.network.whole import WindowFeatures
 from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE, Closure
@@ -31,24 +36,29 @@ class PreparedWindow:
     statuses: list[str]
     weather: Floats
     """A batch of one for the hours and their margins, known only before the first hour."""
+    hours: Hours
     features: WindowFeatures
+    events: list[EventSpan]
+    schedule: Schedule
+    closing: Closing | None
+    """The stored closures."""
 
-    def open_shares(self, closures: Sequence[Closure], clock: Clock) -> Floats:
-        """The part of each hour in which the system, and then each station, is open: hours x series."""
-        start, hours = clock.start(self.first_hour), np.arange(len(self.times))
-        # One bit a minute, so that closures that overlap are not counted twice.
-        shut = np.zeros((len(hours), 1 + len(self.stations.ids)), np.uint64)
-        for closure in closures:
-            span = [clock.seconds(closure.from_, "closures.from"), clock.seconds(closure.until, "closures.until")]
-            if span[1] <= span[0]:
-                raise InvalidInputError(f"a closure ends at {closure.until.isoformat()}, before it begins", "closures")
-            minutes = (np.array(span)[:, None] - start - HOUR_SECONDS * hours) / 60
-            begun, ended = np.uint64(1) << minutes.round().clip(0, 60).astype(np.uint64)
-            series: slice | NDArray[np.int64] = slice(None)
-            if closure.stations is not None:
-                series = 1 + np.array(self.stations.find(closure.stations, "closures.stations"), np.int64)
-            shut[:, series] |= (ended - begun)[:, None]
-        return 1 - np.bitwise_count(shut).astype(np.float32) / np.float32(60)
+    def closing_with(self, model: DemandModel, closures: Sequence[Closure]) -> Closing | None:
+        """The stored closures together with a request's. Needs `torchscript.running()`."""
+        if not closures:
+            return self.closing
+        spans = [*self.events, *(self._span(closure, model.system.clock) for closure in closures)]
+        closing: Closing | None = model.network.closing(self.hours, self.schedule, self.stations.added, spans)
+        return closing
+
+    def _span(self, closure: Closure, clock: Clock) -> EventSpan:
+        start, until = clock.seconds(closure.from_, "closures.from"), clock.seconds(closure.until, "closures.until")
+        if until <= start:
+            raise InvalidInputError(f"a closure ends at {closure.until.isoformat()}, before it begins", "closures")
+        columns = None
+        if closure.stations is not None:
+            columns = torch.tensor(self.stations.find(closure.stations, "closures.stations"), dtype=torch.int64)
+        return EventSpan(CLOSURE, round(start), round(until), columns, None)
 
 
 def prepare_window(
@@ -56,7 +66,9 @@ def prepare_window(
 ) -> PreparedWindow:
     """Reads the counts from before `first`, and applies them to the hours. Needs `torchscript.running()`."""
     clock, summary = model.system.clock, recent.summary(stations, first, given)
-    features = model.network.prepare(model.hours(first, hours), summary, stations.added)
+    asked, events = model.hours(first, hours), stations.spans(first, first + hours)
+    features = model.network.prepare(asked, summary, stations.added)
+    schedule = model.network.schedule(asked, features, summary, stations.added, events)
     until, status = recent.counted_until(first), features.status
     earlier_weather = recent.weather(first - HOURS_BEFORE, first)
     listed_from = summary.end_hour - DOUBTS_LISTED_HOURS if summary else 0
@@ -68,7 +80,11 @@ def prepare_window(
         doubted_hours=doubt_documents(clock, (doubt for doubt in doubts_of(summary) if doubt.hour >= listed_from)),
         statuses=np.where(status.quiet.numpy(), "quiet", np.where(status.new.numpy(), "new", "active")).tolist(),
         weather=np.pad(earlier_weather, ((0, hours + HOURS_AFTER), (0, 0)), constant_values=np.nan)[None],
+        hours=asked,
         features=features,
+        events=events,
+        schedule=schedule,
+        closing=model.network.closing(asked, schedule, stations.added, events) if events else None,
     )
 
 

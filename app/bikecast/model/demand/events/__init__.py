@@ -1,0 +1,1 @@
+"""What events, closures and new stations do to demand. All of it is part of `model.pt`."""
