@@ -82,7 +82,8 @@ def test_a_closure_takes_its_minutes_once_from_its_stations(forecaster):
     closure = {"from": "2025-06-02T08:30", "until": "2025-06-02T10:00", "stations": ["101"]}
     usual, closed = ask(forecaster, END), ask(forecaster, END, closures=[closure, closure])
     assert (closed.mean / usual.mean)[7:11, 0, 0] == pytest.approx([1, 0.5, 0, 1])
-    assert closed.mean[:, 1:] == pytest.approx(usual.mean[:, 1:])
+    assert closed.mean[10:] == pytest.approx(usual.mean[10:])
+    assert usual.mean[9, 1:].sum() < closed.mean[9].sum() < usual.mean[9].sum()
     assert closed.system_mean == pytest.approx(closed.mean.sum(axis=1), rel=1e-4)
 
 
