@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from fastapi import Body, Query, Response
 from pydantic import Field, SkipValidation
@@ -18,7 +18,13 @@ from bikecast.api.service import Service
 from bikecast.api.validation import validate
 from bikecast.errors import InvalidInputError
 from bikecast.model.inspection import answers, demand, table
-from bikecast.model.inspection.requests import DemandActivationsRequest, OneSeriesRequest, TableActivationsRequest
+from bikecast.model.inspection.requests import (
+    DemandActivationsRequest,
+    DemandEffectsRequest,
+    OneSeriesRequest,
+    TableActivationsRequest,
+    TableEffectsRequest,
+)
 from bikecast.model.table.model import TableModel
 from bikecast.model.table.request import Prediction, PredictRequest, Row
 
@@ -26,6 +32,7 @@ router = model_router()
 
 # The model's kind decides which shape such a body must have, so the route validates it.
 ActivationsBody = Annotated[SkipValidation[DemandActivationsRequest | TableActivationsRequest], Body()]
+EffectsBody = Annotated[SkipValidation[DemandEffectsRequest | TableEffectsRequest], Body()]
 ExplainBody = Annotated[SkipValidation[OneSeriesRequest | PredictRequest], Body()]
 
 
@@ -45,6 +52,11 @@ class TableActivations(Predictions, answers.Dissection):
 
 
 @exact
+class EffectsAnswer(ModelAnswer, answers.Effects):
+    times: NotRequired[list[datetime]]
+
+
+@exact
 class NeuronsAnswer(ModelAnswer, answers.Neurons):
     pass
 
@@ -53,6 +65,10 @@ class NeuronsAnswer(ModelAnswer, answers.Neurons):
 class DemandExplanation(WindowAnswer):
     times: list[datetime]
     station_id: Annotated[str | None, Field(description="Null for the whole system.")]
+    assumed_weather: Annotated[
+        dict[str, list[float]],
+        Field(description="Each hour's temperature, humidity and wind: as given or provided, or else as filled in."),
+    ]
     flows: dict[str, answers.FlowExplanation]
 
 
@@ -100,6 +116,21 @@ async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: The
         limits.check_cells(forecaster.cells(request) * (len(request.quantiles) or 1))
     provided = await feeds.weather(forecaster, request)
     return await _answer(service, model, lambda: demand.activations(forecaster, request, provided))
+
+
+@router.post("/effects", response_model=EffectsAnswer)
+@examples({"The next six hours": {"hours": 6}, "One group's neurons, one by one": {"hours": 6, "group": 0}})
+async def effects(body: EffectsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
+    """Measure what each group of like neurons adds, in trips or the target's unit, by silencing it.
+
+    A demand model takes a forecast request for one station or none. A table model takes `rows`, as predict does.
+    """
+    if isinstance(model := predictor.model, TableModel):
+        asked = validate(TableEffectsRequest, body)
+        return await _answer(service, model, lambda: table.effects(model, asked))
+    forecaster, request = predictor.forecaster, validate(DemandEffectsRequest, body)
+    provided = await feeds.weather(forecaster, request)
+    return await _answer(service, model, lambda: demand.effects(forecaster, request, provided))
 
 
 @router.get("/neurons", response_model=NeuronsAnswer)

@@ -16,6 +16,7 @@ from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.data.system import Station
 from bikecast.errors import DamagedVersionError, NotFoundError
+from bikecast.model.inspection.table_inputs import describe_inputs
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.predictor import Predictor
 from bikecast.settings import Settings
@@ -67,12 +68,17 @@ class Description(ModelAnswer):
     data: Annotated[dict[str, Any], Field(description="What the version was trained on.")]
     credit: str | None
     inputs: Annotated[list[str], Field(description="The weather fields that move a forecast, or a table's columns.")]
+    layers: Annotated[dict[str, int], Field(description="The number of neurons in each hidden layer.")]
     timezone: NotRequired[str]
     flows: NotRequired[list[str]]
     stations: NotRequired[list[Station]]
     gbfs_feed: NotRequired[Annotated[bool, Field(description="Whether rebalance can take the stock from a feed.")]]
     categories: NotRequired[dict[str, list[str]]]
     ranges: NotRequired[dict[str, tuple[float, float]]]
+    typical_row: NotRequired[dict[str, str | float]]
+    whole_numbers: NotRequired[Annotated[list[str], Field(description="The columns of `ranges` without fractions.")]]
+    words: NotRequired[Annotated[dict[str, str | dict[str, str]], Field(description="As in the recipe, like `units`.")]]
+    units: NotRequired[dict[str, str]]
     target: NotRequired[str]
     classes: NotRequired[list[int | str]]
 
@@ -100,6 +106,7 @@ def _description(predictor: Predictor, service: Service) -> dict[str, Any]:
         "scores": model.manifest.get("scores", {}),
         "data": model.manifest.get("data", {}),
         "credit": model.manifest.get("credit"),
+        "layers": model.manifest["layers"],
         **_inputs(predictor, service.settings),
     }
 
@@ -134,7 +141,7 @@ def _inputs(predictor: Predictor, settings: Settings) -> dict[str, Any]:
     model = predictor.model
     if isinstance(model, TableModel):
         columns, target = model.columns, model.target
-        shown = columns.model_dump(include={"categories", "ranges"})
+        shown = columns.model_dump(include={"categories", "ranges"}) | describe_inputs(model)
         return {"inputs": list(columns.used), **shown, "target": target.column, "classes": target.classes}
     return {
         "inputs": model.weather_columns,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bikecast.errors import InvalidInputError
 from bikecast.model.inspection.answers import LayerNeurons, Neuron, Neurons
+from bikecast.model.inspection.groups import Group
 from bikecast.model.inspection.requests import check_layer, check_values, find_neuron
 
 
@@ -23,6 +24,9 @@ class Layer:
     """See `slopes`."""
     swings: NDArray[Any]
     """See `swings`."""
+    groups: Sequence[Group]
+    dip_labels: Sequence[str | None] = ()
+    """For each neuron, see `Group.dip_label`."""
     bypass: NDArray[Any] | float = 0.0
     """neurons x inputs: the slope against an input that reaches a neuron past the layers before it."""
 
@@ -30,6 +34,10 @@ class Layer:
     def straightened(self) -> NDArray[Any]:
         """The weights of the linear layer that comes closest to this one."""
         return np.asarray(self.slopes[:, None] * np.nan_to_num(self.weights))
+
+    def alone(self, neuron: int) -> Group:
+        """Returns one neuron as a group of its own."""
+        return Group((neuron,), self.labels[neuron], self.dip_labels[neuron] if self.dip_labels else None)
 
 
 def slopes(values: NDArray[Any], sums: NDArray[Any]) -> NDArray[Any]:
@@ -56,18 +64,24 @@ class Anatomy:
     def widths(self) -> dict[str, int]:
         return {layer.name: len(layer.biases) for layer in self.layers}
 
+    def weights_to_outputs(self) -> list[NDArray[Any]]:
+        """Returns each layer's neurons x outputs: exact for the last layer, and an average slope before it."""
+        weights = [self.output_weights]
+        for later in reversed(self.layers[1:]):
+            weights.insert(0, later.straightened.T @ weights[0])
+        return weights
+
     def describe(self, layer: str | None = None, neuron: int | None = None) -> Neurons:
         """Every neuron, or those of one layer, or one of these."""
         chosen = self._chosen(layer, neuron)
-        to_outputs = [self.output_weights]
-        for later in reversed(self.layers[1:]):
-            to_outputs.insert(0, later.straightened.T @ to_outputs[0])
         described, feeding, effects = [], self.inputs, None
-        for own, to_output in zip(self.layers, to_outputs, strict=True):
+        for own, to_output in zip(self.layers, self.weights_to_outputs(), strict=True):
+            group_of = {member: number for number, group in enumerate(own.groups) for member in group.neurons}
             effects = own.bypass + (own.straightened if effects is None else own.straightened @ effects)
             neurons = [
                 Neuron(
                     neuron=position,
+                    group=group_of[position],
                     label=own.labels[position],
                     bias=float(own.biases[position]),
                     weights=_named(feeding, own.weights[position]),

@@ -38,8 +38,28 @@ class Dissection(TypedDict):
     ranking: Annotated[list[Ranked], Field(description="By blame if `actual` was given, else by importance.")]
 
 
+class GroupEffects(TypedDict):
+    """Neurons of one layer that respond alike, or a single one."""
+
+    group: int
+    neurons: Annotated[list[int], Field(description="The most typical first.")]
+    label: Annotated[str, Field(description="Where they fire.")]
+    dip_label: Annotated[str | None, Field(description="Where they go below zero, and work against their weight.")]
+    likeness: Annotated[float, Field(description="The mean correlation between them.")]
+    activation: Annotated[list[float], Field(description="Their mean, in each hour or row.")]
+    output_weights: Annotated[dict[str, float], Field(description="The sum of theirs.")]
+    effects: Annotated[dict[str, list[float]], Field(description="`predicted`, less the same with them silenced.")]
+
+
+class Effects(TypedDict):
+    layer: str
+    predicted: Annotated[dict[str, list[float]], Field(description="Trips, the target, or each class's probability.")]
+    groups: Annotated[list[GroupEffects], Field(description="The largest effects first.")]
+
+
 class Neuron(TypedDict):
     neuron: int
+    group: Annotated[int, Field(description="The neurons of a layer that respond alike have the same.")]
     label: str
     bias: float
     weights: Annotated[dict[str, float], Field(description="By scaled input, or by neuron of the layer before.")]

@@ -19,6 +19,7 @@ from bikecast.model.demand.inputs.calendar import week_hours
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.serving.stations import ForecastStations
 from bikecast.model.inspection import sample_year
+from bikecast.model.inspection.assumed_weather import assumed_weather
 from bikecast.model.inspection.dissection import plain
 from bikecast.model.inspection.requests import OneSeriesRequest
 from bikecast.model.inspection.trace import expected, trace
@@ -60,7 +61,9 @@ def explain(forecaster: Forecaster, request: OneSeriesRequest, provided: Sequenc
     document = traced.forecast.document()
     shared = "observed_until", "doubted_hours", "times", "weather", "doubted_inputs", "unfamiliar_inputs"
     about = {key: document[key] for key in shared}
-    return about | {"station_id": station, "flows": flows}
+    with torchscript.running():
+        assumed = assumed_weather(model, first, traced.weather)
+    return about | {"station_id": station, "assumed_weather": assumed, "flows": flows}
 
 
 def _usual_week(model: DemandModel, stations: ForecastStations) -> Floats:

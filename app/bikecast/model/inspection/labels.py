@@ -14,6 +14,7 @@ _LEAST_EFFECT = 0.4  # in the neuron's standard deviations, for "damped by" and 
 _LEAST_ROWS = 5
 _MOST_RUNS = 3
 _MOSTLY_ON = -1.0  # a neuron skewed beyond this sits near its top, and is best told by where it dips
+_DIP, _LEAST_DIPPING = -0.02, 0.05  # a value, and the share of the rows that must be below it
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,13 @@ def label_neurons(values: NDArray[Any], facets: Sequence[Facet]) -> list[str]:
         clauses = [f"on except for {where}" if where and dips[neuron] else where, _modifier(others, dips[neuron])]
         labels.append("constant" if constant[neuron] else "; ".join(filter(None, clauses)) or "no clear pattern")
     return labels
+
+
+def label_dips(values: NDArray[Any], facets: Sequence[Facet]) -> list[str | None]:
+    """Says in words where each neuron goes below zero, or gives None for one that seldom does."""
+    labels = label_neurons(np.maximum(-values, 0), facets)
+    dipping = (values < _DIP).mean(axis=0) >= _LEAST_DIPPING
+    return [label if dips else None for label, dips in zip(labels, dipping, strict=True)]
 
 
 def _effects(

@@ -37,6 +37,13 @@ class Probe(BaseModel):
         return scales
 
 
+class Selection(BaseModel):
+    layer: str | None = Field(None, description="Default: the last.")
+    group: int | None = Field(
+        None, ge=0, le=1_000_000, strict=True, description="Measure this group's neurons one by one."
+    )
+
+
 class OneSeriesRequest(ForecastRequest):
     stations: tuple[str, ...] | None = Field(
         None, max_length=1, description="The one station to look into. Without one, it is the whole system."
@@ -55,6 +62,14 @@ class TableActivationsRequest(Probe, PredictRequest):
     )
 
 
+class DemandEffectsRequest(Selection, OneSeriesRequest):
+    pass
+
+
+class TableEffectsRequest(Selection, PredictRequest):
+    pass
+
+
 def check_layer(widths: Mapping[str, int], layer: str, field: str) -> None:
     if layer not in widths:
         raise InvalidInputError(f"no layer {layer!r:.60}; this model has {', '.join(widths)}", field)
@@ -69,6 +84,6 @@ def find_neuron(widths: Mapping[str, int], layer: str, neuron: str, field: str) 
     return int(neuron)
 
 
-def check_values(count: int, what: str, field: str) -> None:
-    if count > MAX_VALUES:
-        raise TooLargeError(f"{what} is {count:,}, and the limit is {MAX_VALUES:,}; ask in parts", field)
+def check_values(count: int, what: str, field: str, limit: int = MAX_VALUES) -> None:
+    if count > limit:
+        raise TooLargeError(f"{what} is {count:,}, and the limit is {limit:,}; ask in parts", field)

@@ -1,7 +1,8 @@
 """Looking inside a table model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,18 @@ from bikecast.data.history import Floats
 from bikecast.errors import InvalidInputError
 from bikecast.model.inspection.anatomy import Anatomy, Layer, slopes, swings
 from bikecast.model.inspection.dissection import Residuals, check_actual, check_size, dissect, plain
+from bikecast.model.inspection.effects import measure_effects
+from bikecast.model.inspection.groups import Group, by_typicality, cluster
 from bikecast.model.inspection.labels import Facet, label_neurons
-from bikecast.model.inspection.requests import TableActivationsRequest, check_values
+from bikecast.model.inspection.requests import Selection, TableActivationsRequest, TableEffectsRequest, check_values
+from bikecast.model.inspection.table_inputs import drawn_inputs, find_whole_numbers
 from bikecast.model.table.columns import is_empty
 from bikecast.model.table.model import TableModel
 from bikecast.model.table.request import Cell, Row
 
 _ORDERS = 4
+
+_anatomies: WeakKeyDictionary[TableModel, Anatomy] = WeakKeyDictionary()
 
 
 def survey(model: TableModel, inputs: Floats, sample: NDArray[Any], facets: Sequence[Facet]) -> dict[str, Any]:
@@ -30,16 +36,22 @@ def survey(model: TableModel, inputs: Floats, sample: NDArray[Any], facets: Sequ
         }
         for values, feeding, (weights, _) in zip(layers, [inputs[sample], *layers], model.weights(), strict=False)
     ]
-    return {"mean_inputs": inputs.mean(axis=0, dtype=float).tolist(), "layers": found}
+    means = inputs.mean(axis=0, dtype=float).tolist()
+    return {"mean_inputs": means, "whole_numbers": find_whole_numbers(model, inputs[sample]), "layers": found}
 
 
 def anatomy(model: TableModel) -> Anatomy:
-    *hidden, (weights, bias) = model.weights()
-    layers = [
-        Layer(name, *parameters, found["labels"], np.array(found["slopes"]), np.array(found["swings"]))
-        for name, parameters, found in zip(model.widths, hidden, model.manifest["survey"]["layers"], strict=True)
-    ]
-    return Anatomy(model.columns.input_names, layers, model.target.output_names, weights.T, bias)
+    """Returns the model's neurons. A group has the label of its most typical one."""
+    if model not in _anatomies:
+        *hidden, (weights, bias) = model.weights()
+        surveyed, drawn, layers = model.manifest["survey"]["layers"], model.trace(drawn_inputs(model))[0], []
+        for name, parameters, found, values in zip(model.widths, hidden, surveyed, drawn, strict=True):
+            alike = (by_typicality(values, neurons) for neurons in cluster(values))
+            groups = [Group(neurons, found["labels"][neurons[0]], likeness=likeness) for neurons, likeness in alike]
+            figures = np.array(found["slopes"]), np.array(found["swings"])
+            layers.append(Layer(name, *parameters, found["labels"], *figures, groups))
+        _anatomies[model] = Anatomy(model.columns.input_names, layers, model.target.output_names, weights.T, bias)
+    return _anatomies[model]
 
 
 def activations(model: TableModel, request: TableActivationsRequest) -> dict[str, Any]:
@@ -51,6 +63,22 @@ def activations(model: TableModel, request: TableActivationsRequest) -> dict[str
     by_name = dict(zip(model.widths, layers, strict=True))
     dissection = dissect(anatomy(model), by_name, {}, unscaled[-1], request.top, miss)
     return {"predictions": model.target.predictions(outputs)} | dissection
+
+
+def effects(model: TableModel, request: TableEffectsRequest) -> dict[str, Any]:
+    """Returns what each group of neurons adds to the rows' predictions, or to each class's probability."""
+    check_size(len(request.rows), model.widths, len(model.target.output_names), "rows")
+    return effects_on_inputs(model, model.inputs(request.rows), request)
+
+
+def effects_on_inputs(model: TableModel, inputs: Floats, selection: Selection) -> dict[str, Any]:
+    """Returns `effects` for rows that are already scaled."""
+
+    def predict(scales: Mapping[str, Floats]) -> NDArray[Any]:
+        return model.target.expected(model.trace(inputs, list(scales.values()))[1])
+
+    values = dict(zip(model.widths, model.trace(inputs)[0], strict=True))
+    return measure_effects(anatomy(model), selection, values, predict)
 
 
 def explain(model: TableModel, rows: Sequence[Row]) -> dict[str, Any]:

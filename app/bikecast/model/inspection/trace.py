@@ -44,10 +44,12 @@ class Trace:
     before_events: Floats
     with_new_stations: Floats
     with_events: Floats
+    weather: Floats
+    """What was known of it: a batch of one for the hours and their margins."""
 
     @property
     def mean(self) -> Floats:
-        return self.forecast.mean[:, 0] if self.series else self.forecast.system_mean
+        return _series_mean(self.forecast, of_station=self.series > 0)
 
     @property
     def sharing(self) -> Floats:
@@ -75,12 +77,21 @@ def trace(
         weights = output_weights(model, stations.mixture(series - 1) if series else None)
         means = (mean[0, :, series].numpy() for mean in (result.mean, *result.with_events()[:2]))
         rates = expected(result.output, stations)[:, series], *means
-        traced = Trace(forecast, stations, series, named_layers(result.output), *weights, *rates)
+        traced = Trace(forecast, stations, series, named_layers(result.output), *weights, *rates, result.weather.values)
     if scales and not all((rate < _MOST_TRIPS).all() for rate in (*rates, forecast.mean, forecast.system_mean)):
         raise InvalidInputError(
             "these factors drive the forecast beyond any real count; use smaller ones", "scale_neurons"
         )
     return traced
+
+
+def scaled_mean(
+    forecaster: Forecaster, request: ForecastRequest, scales: Mapping[str, Floats], provided: Sequence[WeatherRow]
+) -> Floats:
+    """Returns `trace(...).mean` alone, for less work."""
+    with torchscript.running():
+        forecast = forecaster.run(request, provided, _by_member(forecaster.model, scales)).forecasts(request)[0]
+    return _series_mean(forecast, of_station=bool(request.stations))
 
 
 def ensembles(model: DemandModel) -> list[Any]:
@@ -114,6 +125,10 @@ def output_weights(model: DemandModel, mixture: Tensor | None = None) -> tuple[F
         own_weights, own_bias = (mixture @ values.unflatten(-1, (len(mixture), -1)) for values in by_station)
         weights, bias = torch.cat([weights, own_weights]), bias + own_bias
     return weights.numpy(), bias.numpy()
+
+
+def _series_mean(forecast: Forecast, of_station: bool) -> Floats:
+    return forecast.mean[:, 0] if of_station else forecast.system_mean
 
 
 def _by_member(model: DemandModel, scales: Mapping[str, Floats]) -> list[Tensor]:

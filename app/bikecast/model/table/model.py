@@ -91,6 +91,11 @@ class TableModel:
             scaled: Floats = self._network.scale(torch.from_numpy(self._encode(rows))).numpy()
         return scaled
 
+    def unscale(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
+        """Returns scaled inputs in the table's units again."""
+        factors, means = self._network.input_factors.numpy(), self._network.input_means.numpy()
+        return np.asarray(inputs / np.where(factors == 0, np.inf, factors) + means)
+
     def trace(self, inputs: Floats, scales: Sequence[Floats] | None = None) -> tuple[list[Floats], NDArray[np.float64]]:
         """Returns each hidden layer, and the outputs in the target's own unit, from one pass over scaled inputs."""
         factors = None if scales is None else [torch.from_numpy(scale) for scale in scales]

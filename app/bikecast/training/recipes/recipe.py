@@ -72,6 +72,7 @@ class Recipe(_Section):
     split: SplitSection = SplitSection()
     report: ReportSection = ReportSection()
     words: dict[str, str | dict[str, str]] = {}
+    units: dict[str, str] = {}
 
     @property
     def standardised(self) -> tuple[str, ...]:
@@ -95,6 +96,8 @@ class Recipe(_Section):
             raise ValueError("network.squash_outputs needs target.classes")
         if unknown := self.words.keys() - set(self.input_columns):
             raise ValueError(f"[words] names {min(unknown)!r}, which is not an input")
+        if unknown := self.units.keys() - {self.target.column, *self.input_columns}:
+            raise ValueError(f"[units] names {min(unknown)!r}, which is neither the target nor an input")
         return self
 
 

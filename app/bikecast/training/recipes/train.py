@@ -109,7 +109,9 @@ def _manifest(recipe: Recipe, examples: RecipeExamples) -> dict[str, Any]:
         "layers": {f"hidden{depth}": width for depth, width in enumerate(recipe.network.hidden, 1)},
         "columns": examples.columns.model_dump(),
         "target": examples.target.model_dump(),
-        "recipe": recipe.model_dump(exclude={"words", "credit"}),
+        "recipe": recipe.model_dump(exclude={"words", "units", "credit"}),
+        "words": recipe.words,
+        "units": recipe.units,
         "data": {
             "training_rows": len(examples.training.table),
             "test_rows": len(examples.test.table),
