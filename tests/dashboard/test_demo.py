@@ -31,7 +31,7 @@ def test_the_demo_opens_a_current_town_and_leaves_nothing(visit, tmp_path):
             expect(page.locator("#map .station:not(.unknown)")).to_have_count(20)
             expect(page.locator("#map .move").first).to_be_attached()
             page.get_by_role("link", name="Forecast").click()
-            expect(page.locator("#chart rect.counted").nth(22)).to_be_attached()  # the last hour may just have ended
+            expect(page.locator("#chart .counted")).to_be_visible()
             page.close()
         finally:
             demo.terminate()

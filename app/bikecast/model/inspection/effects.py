@@ -35,7 +35,8 @@ def measure_effects(
     check_values(len(groups) * len(values[name]) * a_row, "groups x rows x weights", "layer", _MOST_MULTIPLICATIONS)
 
     whole = {layer: np.ones(width, np.float32) for layer, width in anatomy.widths.items()}
-    predicted, measured = predict(whole), []
+    predicted = predict(whole)
+    measured: list[dict[str, Any]] = []
     for number, group in groups:
         neurons, scale = list(group.neurons), whole[name].copy()
         scale[neurons] = 0

@@ -8,7 +8,7 @@ import { atRisk, due, failures, risk, RISK_WORDS } from "./risk.js";
 import { declare, state, update, watch } from "./state.js";
 import { readStock } from "./stock.js";
 import { addView } from "./views.js";
-import { currentHour, weatherRows } from "./weather.js";
+import { triedWeather } from "./weather.js";
 
 const HOURS = [3, 6, 12, 24].map((hours) => [hours, `${hours} h`]);
 const OLD_STOCK_MS = 15 * 60_000;
@@ -31,7 +31,7 @@ async function ask(signal) {
   if (model.flows.length < 2) throw new Empty("Risk and moves need a model of both departures and arrivals.");
   if (stock?.fault) throw new Error(stock.fault);
   if (!stock && !model.gbfs_feed) throw new Empty(NO_STOCK);
-  const weather = weatherRows(currentHour(model.timezone), hours + 1);
+  const weather = await triedWeather(routes(model, signal), hours + 1);
   const advice = await routes(model, signal).post("rebalance", { hours, weather, ...stock?.documents });
   return { ...advice, fromFile: Boolean(stock), whatIf: weather.length > 0 };
 }

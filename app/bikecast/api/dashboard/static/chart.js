@@ -11,14 +11,16 @@
 //     ],
 //   });
 //
-// A shape is "bars", "line", "dashed", or "band", which runs from `lows` to `values`. A colour is a class that sets
-// --colour. A value of null is unknown. Optional: `picked`, a column; `divider`, { column, label }; and `levels`, the
-// words that the values 0, 1, ... stand for.
+// A shape is "bars", "hollow" (bars in outline), "line", "dashed", or "band", which runs from `lows` to `values`. A
+// colour is a class that sets --colour. A value of null is unknown. Optional: `picked`, a column; `divider`,
+// { column, label }; and `levels`, the words that the values 0, 1, ... stand for.
 
 import { fill, html } from "./dom.js";
-import { HOUR_MS, hour, number, weekday } from "./format.js";
+import { HOUR_MS, date, hour, number, weekday } from "./format.js";
 
 const LETTER_PX = 7;
+const LONGEST_TICK = 16;
+const CLEAR = "rgba(0,0,0,0)";
 const TICK_STEPS = [1, 2, 3, 6, 12, 24, 48, 168];
 const KEY_STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Home: -Infinity, End: Infinity };
 
@@ -27,15 +29,17 @@ export function hourColumns(times) {
   const wall = times.map((time) => Date.parse(`${time.slice(0, 13)}:00Z`) / HOUR_MS);
   const turn = (at) => (wall[at] === wall[at + 1] ? " (first)" : wall[at] === wall[at - 1] ? " (second)" : "");
   return times.map((time, at) => ({
-    name: `${weekday(time)} ${Number(time.slice(8, 10))}, ${hour(time)}${turn(at)}`,
+    name: `${weekday(time)} ${date(time).slice(0, -5)}, ${hour(time)}${turn(at)}`,
     tick: hour(time) === "00:00" ? weekday(time) : hour(time),
     position: wall[at],
   }));
 }
 
+const shortened = (text) => (text.length > LONGEST_TICK ? `${text.slice(0, LONGEST_TICK - 1)}…` : text);
+
 /** Columns that are only names, such as days or categories. */
 export const namedColumns = (ticks, name = (tick) => tick) =>
-  ticks.map((tick, position) => ({ name: name(tick), tick, position }));
+  ticks.map((tick, position) => ({ name: name(tick), tick: shortened(tick), position }));
 
 /** The places of the columns whose ticks fit side by side. */
 export function tickedColumns(columns, width) {
@@ -51,6 +55,7 @@ const asText = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "
 function traces({ shape, values, lows }, color) {
   const common = { y: values, hoverinfo: "none" };
   if (shape === "bars") return [{ ...common, type: "bar", marker: { color } }];
+  if (shape === "hollow") return [{ ...common, type: "bar", marker: { color: CLEAR, line: { color, width: 1 } } }];
   const line = (style) => ({ ...common, mode: "lines", line: { color, ...style } });
   if (shape === "line") return [line({ width: 2.5 })];
   if (shape === "dashed") return [line({ width: 1.5, dash: "4px,3px" })];
@@ -144,7 +149,7 @@ export class Chart {
   #layout() {
     const { columns, unit, divider, levels } = this.#data;
     const { clientWidth: width, clientHeight: height } = this.#plot;
-    const { color, outlineColor, borderColor, fontFamily, fontSize } = getComputedStyle(this.#plot);
+    const { color, borderColor, fontFamily, fontSize } = getComputedStyle(this.#plot);
     const ticked = tickedColumns(columns, width - 60);
     const upright = (x0, x1) => ({ x0, x1, yref: "paper", y0: 0, y1: 1, layer: "below" });
     const picked = upright(this.#picked - 0.5, this.#picked + 0.5);
@@ -156,8 +161,8 @@ export class Chart {
       height,
       margin: { l: 30, r: 16, t: 18, b: 20, pad: 3 },
       font: { color, family: fontFamily, size: parseFloat(fontSize) },
-      paper_bgcolor: "rgba(0,0,0,0)",
-      plot_bgcolor: "rgba(0,0,0,0)",
+      paper_bgcolor: CLEAR,
+      plot_bgcolor: CLEAR,
       showlegend: false,
       barmode: "overlay",
       dragmode: false,
@@ -181,10 +186,13 @@ export class Chart {
         gridcolor: borderColor,
         exponentformat: "none",
         separatethousands: true,
-        ...(levels && { tickvals: [...levels.keys()], ticktext: levels.map(asText) }),
+        ...(levels && {
+          tickvals: [...levels.keys()],
+          ticktext: levels.map((level) => asText(shortened(String(level)))),
+        }),
       },
       shapes: [
-        { ...picked, type: "rect", fillcolor: outlineColor, opacity: 0.16, line: { width: 0 } },
+        { ...picked, type: "rect", fillcolor: color, opacity: 0.14, line: { width: 0 } },
         ...(divider ? [{ ...upright(edge, edge), type: "line", line: { color, width: 1, dash: "dot" } }] : []),
       ],
       annotations: divider ? [{ ...label, yref: "paper", y: 1, yanchor: "bottom" }] : [],

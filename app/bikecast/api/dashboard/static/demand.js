@@ -1,18 +1,20 @@
 // The study of a demand model: a forecast beside recent counts, and the same under the user's changes.
 
-import { button, field, html } from "./dom.js";
+import { hourColumns } from "./chart.js";
+import { countsNotes, weatherNotes } from "./demand-notes.js";
+import { field, html } from "./dom.js";
 import * as format from "./format.js";
-import { state, update, watch } from "./state.js";
-import { triesWeather, weatherControls, weatherRows } from "./weather.js";
+import { declare, state, update, watch } from "./state.js";
+import { shiftedWeather, triesWeather, weatherControls } from "./weather.js";
 
 const FEWEST_PAST_HOURS = 24;
-const OLD_COUNTS_HOURS = 3;
-const STATUSES = {
-  new: "This station is new, so its forecast leans on its neighbours.",
-  quiet: "This station has had no trips of late.",
-};
+const LEAST_COVERAGE = 0.8; // below this, an hour's count is drawn as partial
+const LEAST_FACTOR = 0.015;
 
-const DOUBTS = { too_few: "too few trips", too_many: "too many trips", shifted: "shifted in time" };
+declare({
+  start: { perModel: true, address: true, valid: (start) => /^\d{4}-\d\d-\d\dT\d\d:00$/.test(start) },
+  recorded: { initial: false, perModel: true, address: true }, // whether a past day gets the weather that it had
+});
 
 export function title() {
   const station = state.model.stations.find((known) => known.station_id === state.station);
@@ -25,93 +27,99 @@ const startInput = html("input", {
   min: "2000-01-01T00:00",
   max: "2100-12-01T00:00",
 });
-startInput.onchange = ({ target }) => {
-  // A year that is half typed is a valid date too.
-  if (!target.validity.rangeUnderflow) update({ start: target.value ? `${target.value.slice(0, 13)}:00` : null });
+const typedStart = () => (startInput.value ? `${startInput.value.slice(0, 13)}:00` : null);
+startInput.onchange = () => {
+  // While it is being typed, a day may be 00 and a year 0002.
+  const { badInput, rangeUnderflow, rangeOverflow } = startInput.validity;
+  if (!badInput && !rangeUnderflow && !rangeOverflow) update({ start: typedStart() });
 };
-watch(["start"], () => (startInput.value = state.start ?? ""));
+watch(["start"], () => typedStart() !== state.start && (startInput.value = state.start ?? ""));
 
 export const controls = () => [weatherControls(state.model.inputs), field("Start, if not now", startInput)];
 
+/** Asks for the forecast as it is and as changed, why it is so, and the counts around it. */
+async function ask(api, scale_neurons) {
+  const { station, hours, start, recorded } = state;
+  const forecast = async (request) => (await api.post("activations", { ...request, top: 1 })).forecast;
+  const stations = station ? [station] : [];
+  const plain = await forecast({ hours, stations, start });
+  const until = new Date(Date.parse(plain.times[0]) + hours * format.HOUR_MS).toISOString();
+  const counts = await api.get("counts", { station, until, hours: hours + Math.max(FEWEST_PAST_HOURS, hours / 2) });
+  const known = { hours, stations, start: plain.times[0], weather: recorded ? counts.weather : [] };
+  const unshifted = await api.post("explain", known);
+  const request = triesWeather() ? { ...known, weather: shiftedWeather(unshifted, known.weather) } : known;
+  const [tried, explained, latest] = await Promise.all([
+    (request.weather.length > 0 || scale_neurons) && forecast({ ...request, scale_neurons }),
+    request === known ? unshifted : api.post("explain", request),
+    counts[state.flow].every((count) => count === null) && api.get("counts", { station, hours }),
+  ]);
+  return { request, plain, tried, explained, counts, latest, assumed: unshifted.assumed_weather };
+}
+
 export async function study(api, scale_neurons) {
   const { station, hours, flow, start } = state;
-  const request = { hours, stations: station ? [station] : [] };
-  const plain = await api.post("activations", { ...request, start });
-  const { times } = plain.forecast;
-  const first = Date.parse(times[0]);
-  const asked = { ...request, start: times[0], weather: weatherRows(first, hours) };
-  const until = new Date(first + hours * format.HOUR_MS).toISOString();
-  const [tried, explained, counts] = await Promise.all([
-    (triesWeather() || scale_neurons) && api.post("activations", { ...asked, scale_neurons }),
-    api.post("explain", asked),
-    api.get("counts", { station, until, hours: hours + Math.max(FEWEST_PAST_HOURS, hours / 2) }),
-  ]);
-  const series = ({ forecast }) => (station ? forecast.stations[0] : forecast.system);
+  const { request, plain, tried, explained, counts, latest, assumed } = await ask(api, scale_neurons);
+  const own = (forecast) => (station ? forecast.stations[0] : forecast.system);
   const shown = tried || plain;
-  const { mean, quantiles } = series(shown)[flow];
-  const before = tried && series(plain)[flow].mean;
-  const hasAny = (answer) => answer[flow].some((count) => count !== null);
-  const anyCounts = hasAny(counts);
-  const latest = anyCounts ? counts : await api.get("counts", { station, hours });
-  const axis = anyCounts ? counts.times : times;
+  const { mean, quantiles } = own(shown)[flow];
+  const before = tried && own(plain)[flow].mean;
+
+  const columns = hourColumns(latest ? shown.times : counts.times);
+  const first = columns.length - hours;
+  const ahead = (values) => [...Array(first).fill(null), ...values];
+  const bars = (isWhole) =>
+    counts[flow].map((count, at) => (counts.coverage[flow][at] >= LEAST_COVERAGE === isWhole ? count : null));
+  const [whole, partial] = [bars(true), bars(false)];
+  const series = [
+    { name: "Counted", shape: "bars", colour: "counted", values: whole },
+    { name: "Partly counted", shape: "hollow", colour: "partial", values: partial },
+    { name: "Forecast", shape: "line", colour: "mean", values: ahead(mean) },
+    { name: "80% band", shape: "band", colour: "likely", lows: ahead(quantiles[0.1]), values: ahead(quantiles[0.9]) },
+    { name: "Before changes", shape: "dashed", colour: "before", values: ahead(before || []) },
+  ].filter(({ values }) => values.some((value) => value !== null));
+  const divider = { column: first, label: start ? format.date(shown.times[0]) : "now" };
   return {
-    plain,
-    shown,
+    request,
+    assumed,
     output: flow,
-    headings: times.map((time) => time.slice(11, 13)),
-    usualColumn: mean.indexOf(Math.max(...mean)),
-    figure: { value: format.sum(mean), before: before && format.sum(before), unit: `${flow} in ${hours} h` },
-    chart: {
-      names: axis.map(format.dayAndHour),
-      ticks: axis.map((time) => (format.hour(time) === "00:00" ? format.weekday(time) : format.hour(time))),
-      tickPhase: axis.findIndex((time) => format.hour(time) === "00:00"),
-      first: axis.length - hours,
-      divider: start ? format.date(times[0]) : "now",
-      counts: anyCounts && counts[flow],
-      name: "Forecast",
-      mean,
-      before,
-      band: [quantiles["0.1"], quantiles["0.9"]],
-    },
-    why: (column) => why(explained.flows[flow], column, times[column]),
+    quantity: flow,
+    heading: "Hour",
+    columns: columns.slice(first),
+    usualColumn: (before || mean).indexOf(Math.max(...(before || mean))),
+    summary: { of: format.sum, unit: `${flow} in ${hours} h` },
+    mean,
+    before,
+    beside: countedTotal(whole.slice(-hours), mean),
+    chart: { title: `Forecast of ${flow}`, unit: `${flow} an hour`, columns, series, divider },
+    why: (column) => why(explained, flow, column),
     notes: [
-      STATUSES[series(shown).status],
-      weatherNote(shown.forecast),
-      countsNote(shown.forecast),
-      doubtsNote(shown.forecast),
-      !anyCounts && hasAny(latest) && jump("Show the latest counts", latest.times[0].slice(0, 16)),
-      start && jump("Back to now", null),
+      "The count is expected to fall inside the band in 8 hours of 10.",
+      partial.some((count) => count !== null) && "A hollow bar lacks some of its hour or of the stations.",
+      ...weatherNotes(shown, explained, counts),
+      ...countsNotes(shown, own(shown).status, counts, latest),
     ],
   };
 }
 
-function why({ mean, factors: { average_hour, ...causes } }, column, time) {
+/** What was counted in the forecast's hours. A forecast is compared with it over the same hours only. */
+function countedTotal(counts, mean) {
+  const known = [...counts.keys()].filter((hour) => counts[hour] !== null);
+  const total = (values) => format.number(format.sum(known.map((hour) => values[hour])));
+  if (known.length === counts.length) return `${total(counts)} counted`;
+  return (
+    known.length > 0 && `${total(counts)} counted in ${known.length} of them, against a forecast of ${total(mean)}`
+  );
+}
+
+function why({ flows, assumed_weather }, flow, hour) {
+  const { average_hour, ...causes } = flows[flow].factors;
+  const [mean, average] = [flows[flow].mean[hour], average_hour[hour]].map(format.number);
+  const temperature = assumed_weather.temperature_c?.[hour];
+  const weather = temperature === undefined ? "" : `, at ${format.number(Math.round(temperature))} °C`;
   return {
-    lead: `${format.dayAndHour(time)}: ${format.number(mean[column])} against ${format.number(average_hour[column])} in an average hour`,
+    lead: `${mean} ${flow}${weather}, against ${average} in an average hour`,
     causes: Object.entries(causes)
-      .filter(([, factors]) => Math.abs(factors[column] - 1) >= 0.015)
-      .map(([name, factors]) => [format.words(name), format.change(factors[column]), factors[column] > 1]),
+      .filter(([, factors]) => Math.abs(factors[hour] - 1) >= LEAST_FACTOR)
+      .map(([name, factors]) => [format.words(name), format.change(factors[hour]), factors[hour] > 1]),
   };
 }
-
-function weatherNote({ weather, typical_inputs }) {
-  if (triesWeather()) return typical_inputs.length > 0 && "Weather that you did not set is typical of the season.";
-  if (!weather.includes("typical")) return "With the provider's weather forecast.";
-  return `${weather.includes("provider") ? "Some hours have" : "With"} weather typical of the season.`;
-}
-
-function countsNote({ observed_until: until, times }) {
-  if (!until) return "No counts from before these hours.";
-  const isOld = Date.parse(times[0]) - Date.parse(until) > OLD_COUNTS_HOURS * format.HOUR_MS;
-  return html("span", { class: isOld ? "warning" : "" }, `Counts up to ${format.dateAndHour(until)}.`);
-}
-
-function doubtsNote({ doubted_hours: doubts = [] }) {
-  if (!doubts.length) return null;
-  const { time, reason } = doubts.at(-1);
-  const which = `${doubts.length > 1 ? "the latest " : ""}${format.dateAndHour(time)}, ${DOUBTS[reason] ?? reason}`;
-  const text = `Counts of ${format.counted(doubts.length, "hour")} look wrong and are left out (${which}).`;
-  return html("span", { id: "doubts", class: "warning" }, text);
-}
-
-const jump = (label, start) => button(label, () => update({ start }), { class: "link" });

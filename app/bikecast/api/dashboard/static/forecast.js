@@ -1,23 +1,49 @@
 // The forecast panel. It loads a study, which has one shape for both kinds of model, and shows it.
+//
+// A study holds the `request` that it answers, the `output` that is shown and its `quantity` in words, the `columns`
+// (hours or rows) with the `mean` and the same `before` the user's changes, how to sum them up (`summary`), the
+// `chart`, `why(column)`, and `notes`.
 
 import { routes } from "./api.js";
-import { Chart } from "./line-chart.js";
+import { Chart } from "./chart.js";
 import * as demand from "./demand.js";
 import { button, byId, choice, fill, html } from "./dom.js";
-import { change, counted, number, words } from "./format.js";
+import { change, counted, number, signed, words } from "./format.js";
 import { Panel } from "./panel.js";
-import { state, update, watch } from "./state.js";
+import { declare, state, update, watch } from "./state.js";
 import * as table from "./table.js";
 import { addView } from "./views.js";
 import { triesWeather } from "./weather.js";
 
-const HOURS = [12, 24, 48, 72].map((hours) => [hours, `${hours} h`]);
+const HOURS = [12, 24, 48, 72];
+
+declare({
+  flow: { perModel: true, address: true },
+  hours: { initial: 24, address: true, valid: (hours) => HOURS.includes(hours) },
+  study: { perModel: true },
+  column: { perModel: true }, // by name, so that it stays on its hour as time moves on
+  silenced: { initial: [], perModel: true },
+});
 
 const view = addView("forecast", "Forecast");
 const panel = new Panel(byId("forecast"));
-const chart = new Chart(byId("chart"), (column) => update({ column }));
+const chart = new Chart(byId("chart"), (column) => update({ column: state.study.chart.columns[column].name }));
 const kind = () => ({ demand, table })[state.model.kind];
 let controlsFor = null;
+
+const placeOf = (name, columns) => columns.findIndex((column) => column.name === name);
+
+/** The study's column that the user picked, or else its highest. */
+export function pickedColumn({ columns, usualColumn }) {
+  const place = placeOf(state.column, columns);
+  return place < 0 ? usualColumn : place;
+}
+
+/** How far a figure has moved: in percent, unless that would round to nothing. */
+export function moved(value, before) {
+  const isTelling = value > 0 && before > 0 && Math.abs(value / before - 1) >= 0.01;
+  return isTelling ? change(value / before) : signed(value - before);
+}
 
 function scaleNeurons() {
   const scales = {};
@@ -32,62 +58,51 @@ function load() {
   controlsFor = subject;
   if (!model) return;
   fill(byId("forecast-title"), kind().title());
-  choice(
-    byId("flow"),
-    (model.flows ?? []).map((flow) => [flow, words(flow)]),
-    state.flow,
-    (flow) => update({ flow }),
-  );
-  choice(byId("hours"), model.flows ? HOURS : [], state.hours, (hours) => update({ hours }));
+  const flows = (model.flows ?? []).map((flow) => [flow, words(flow)]);
+  choice(byId("flow"), flows, state.flow, (flow) => update({ flow }));
+  const windows = model.flows ? HOURS.map((hours) => [hours, `${hours} h`]) : [];
+  choice(byId("hours"), windows, state.hours, (hours) => update({ hours }));
   panel.load(
     (signal) => kind().study(routes(model, signal), scaleNeurons()),
     (study) => update({ study }),
   );
 }
 
-export function total({ value, before, unit }) {
-  const moved = value > 0 && before > 0 ? `${change(value / before)} from` : "from";
+function total({ summary: { of, unit }, mean, before, beside }) {
   return [
-    html("b", {}, number(value)),
+    html("b", {}, number(of(mean))),
     ` ${unit} `,
-    before > 0 && html("span", { class: "badge" }, `${moved} ${number(before)}`),
+    before && html("span", { class: "badge" }, `${moved(of(mean), of(before))} from ${number(of(before))}`),
+    beside && [" ", html("span", { id: "counted-total" }, `· ${beside}`)],
   ];
 }
 
 function show() {
   const { study, silenced } = state;
   if (!study) return;
-  const { counts, band, before, name } = study.chart;
-  const legend = {
-    counted: counts && "Counted",
-    mean: name,
-    band: band && "80% band",
-    before: before && "Before changes",
-  };
-  const undo =
-    (triesWeather() || silenced.length > 0) &&
-    button("Undo changes", () => update({ weather: {}, silenced: [] }), { class: "link" });
+  const undo = () => update({ weather: {}, recorded: false, silenced: [] });
+  const isChanged = Boolean(study.before) || triesWeather();
+  fill(byId("total"), study.summary && total(study), isChanged && button("Undo changes", undo, { class: "link" }));
   const silence =
     silenced.length > 0 && html("span", { class: "warning" }, `${counted(silenced.length, "neuron")} silenced.`);
-  fill(byId("total"), study.figure && total(study.figure), undo);
-  fill(
-    byId("chart-legend"),
-    Object.entries(legend).map(([mark, label]) => label && html("span", { class: `swatch ${mark}` }, label)),
-  );
   fill(
     byId("forecast-note"),
     [silence, ...study.notes].map((note) => note && [note, " "]),
   );
-  chart.draw(study.chart);
 }
 
-function showWhy() {
-  const { study, column, silenced } = state;
+function showColumn() {
+  const { study, silenced } = state;
   if (!study) return;
-  const { lead, causes } = study.why(column !== null && column < study.headings.length ? column : study.usualColumn);
+  const column = pickedColumn(study);
+  const { name } = study.columns[column];
+  const onChart = placeOf(state.column, study.chart.columns);
+  chart.draw({ ...study.chart, picked: onChart < 0 ? placeOf(name, study.chart.columns) : onChart });
+  if (onChart >= 0 && name !== state.column) return fill(byId("why"), `${state.column} is before the forecast.`);
+  const { lead, causes } = study.why(column);
   fill(
     byId("why"),
-    html("span", {}, lead, silenced.length > 0 && ", with no neuron silenced"),
+    html("span", {}, `${name}: ${lead}`, silenced.length > 0 && ", with no neuron silenced"),
     causes.map(([name, size, raises]) =>
       html("span", { class: `cause ${raises ? "raises" : "lowers"}` }, name, " ", html("b", {}, size)),
     ),
@@ -95,6 +110,6 @@ function showWhy() {
 }
 
 watch(["name"], () => panel.clear());
-view.watch(["model", "station", "flow", "hours", "start", "weather", "row", "swept", "silenced"], load);
+view.watch(["model", "station", "flow", "hours", "start", "weather", "recorded", "row", "swept", "silenced"], load);
 watch(["study"], show);
-watch(["study", "column"], showWhy);
+watch(["study", "column"], showColumn);

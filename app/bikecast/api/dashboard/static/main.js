@@ -47,7 +47,7 @@ function adopt(model) {
   // Another version has other neurons, and perhaps other stations and columns.
   const isAnother = version !== null && version !== model.version;
   version = model.version;
-  const anew = isAnother && { silenced: [], neuron: null, layer: null, row: {} };
+  const anew = isAnother && { silenced: [], neuron: null, layer: null, group: null, row: {} };
   update({ ...anew, ...usable(model), name: model.model, model, locked: false });
 }
 

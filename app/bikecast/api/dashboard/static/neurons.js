@@ -1,148 +1,164 @@
-// The heat map: a row for each neuron of a layer, those that matter most first, and a column for each hour.
+// The list of a layer's neurons, in groups that respond alike, ranked by what each adds in the picked hour.
 
 import { routes } from "./api.js";
-import { button, byId, choice, fill, html } from "./dom.js";
-import { number, sum } from "./format.js";
+import { tickedColumns } from "./chart.js";
+import { button, byId, choice, fill, html, options } from "./dom.js";
+import { pickedColumn } from "./forecast.js";
+import { counted, number, signed, sum } from "./format.js";
 import { Empty, Panel } from "./panel.js";
-import { state, update, watch } from "./state.js";
+import { declare, state, update, watch } from "./state.js";
 
-const ROWS_A_PAGE = 16;
-const MOST_HEADINGS = 12;
-const ALIKE = 0.985;
+const ROWS_A_PAGE = 10;
+const STRIP_PX = 300; // the narrowest that a row of cells gets
+
+declare({
+  layer: { perModel: true },
+  group: { perModel: true }, // the group whose neurons are listed one by one
+  effects: { perModel: true }, // the API's answer, with the `study` and `group` that it is for
+  neuron: { perModel: true }, // the key of the row that the user chose
+});
 
 const panel = new Panel(byId("neurons"));
 let pages = 1;
-let folded = true;
-let described = { subject: null, neurons: [] };
+let loadedFor = null;
 
-export const same = (one, other) => one.layer === other?.layer && one.neuron === other?.neuron;
-export const isSilenced = (neuron) => state.silenced.some((silent) => same(silent, neuron));
+const keyOf = ({ neurons }) => `${state.effects.layer} ${neurons.length} from ${neurons[0]}`;
 
-const layerName = () => state.layer ?? state.study.shown.layers.at(-1).name;
+/** What a row adds to the shown output in each column. */
+export const effectOf = (row) => row.effects[state.effects.study.output];
 
-function activity(pass, layer, neuron) {
-  return pass.layers.find(({ name }) => name === layer).values.map((row) => row[neuron]);
-}
+export const nameOf = ({ neurons }) => (neurons.length > 1 ? `${neurons.length} neurons` : `Neuron ${neurons[0]}`);
 
-/** The API ranks the last layer. An earlier one goes by mean activation times weight to the output, as that does. */
-async function ranked(signal) {
-  const { study, model, station } = state;
-  if (!study) throw new Empty("Nothing to show without a forecast.");
-  const layer = layerName();
-  if (layer === study.shown.layers.at(-1).name) return study.shown.ranking;
-  const subject = JSON.stringify([model.model, model.version, station, layer]);
-  if (described.subject !== subject) {
-    described = {
-      subject,
-      neurons: (await routes(model, signal).get("neurons", { layer, station })).layers[0].neurons,
-    };
-  }
-  const importance = ({ neuron, output_weights }) =>
-    sum(activity(study.plain, layer, neuron).map(Math.abs)) * Math.abs(output_weights[study.output]);
-  const weighed = described.neurons.map((neuron) => ({ ...neuron, importance: importance(neuron) }));
-  return weighed.sort((one, other) => other.importance - one.importance);
-}
+/** Whether an entry of `state.silenced` is one of a row's neurons. */
+export const isIn = (row, { layer, neuron }) => layer === state.effects.layer && row.neurons.includes(neuron);
+export const silencedIn = (row) => state.silenced.filter((silent) => isIn(row, silent)).length;
 
-/** Shows each kind of neuron once, since a network has many near copies, and leaves out those that change nothing. */
-function fold(neurons, layer) {
-  const kinds = [];
-  for (const entry of neurons.filter(({ importance }, rank) => importance > 0 || rank === 0)) {
-    const which = { layer, neuron: entry.neuron };
-    const values = activity(isSilenced(which) ? state.study.plain : state.study.shown, layer, entry.neuron);
-    const length = Math.hypot(...values) || 1;
-    const shape = values.map((value) => value / length);
-    const kind = kinds.find((first) => sum(first.shape.map((value, column) => value * shape[column])) > ALIKE);
-    if (kind && !isSilenced(which) && !same(which, state.neuron)) kind.alike += 1;
-    else kinds.push({ ...entry, shape, alike: 0 });
-  }
-  return kinds;
-}
-
-function show(neurons) {
-  if (!neurons || !state.study) return;
-  const { headings, shown } = state.study;
-  const [layer, every] = [layerName(), Math.ceil(headings.length / MOST_HEADINGS)];
-  const foldable = neurons.length > ROWS_A_PAGE;
-  const rows = foldable && folded ? fold(neurons, layer) : neurons;
-  const listed = rows.slice(0, pages * ROWS_A_PAGE);
-  const link = (label, change) =>
-    button(
-      label,
-      () => {
-        change();
-        show(neurons);
-      },
-      { class: "link" },
-    );
-  choice(
-    byId("layer"),
-    shown.layers.map(({ name }) => [name, name]),
-    layer,
-    (name) => update({ layer: name }),
+function ranked() {
+  const column = pickedColumn(state.effects.study);
+  return state.effects.groups.toSorted(
+    (one, other) => Math.abs(effectOf(other)[column]) - Math.abs(effectOf(one)[column]),
   );
-  byId("heat-map").style.setProperty("--columns", headings.length);
+}
+
+/** The row that the user chose, or else the one that matters most. */
+export const chosenRow = () => state.effects.groups.find((row) => keyOf(row) === state.neuron) ?? ranked()[0];
+
+/** Keeps to the row that is shown, also when another hour ranks the rows anew. */
+export const choose = (row) => update({ neuron: keyOf(row) });
+
+function load() {
+  const { model, study, layer, group, tick } = state;
+  if (!model) return;
+  // Effects are those in the whole network, so silencing a neuron changes none of them.
+  const subject =
+    study && JSON.stringify([model.model, model.version, study.request, study.output, layer, group, tick]);
+  if (subject && subject === loadedFor) return;
+  loadedFor = subject;
+  const ask = async (signal) => {
+    if (!study) throw new Empty("Nothing to show without a forecast.");
+    const answer = await routes(model, signal).post("effects", { ...study.request, layer, group });
+    if (!answer.groups.length) throw new Empty("No neuron of this layer reaches the output.");
+    return { ...answer, study, group };
+  };
+  panel.load(ask, (effects) => update({ effects }));
+}
+
+function show() {
+  const { effects, model } = state;
+  byId("neuron-hour").hidden = !effects;
+  if (!effects || !model) return;
+  const { columns, heading, quantity, output } = effects.study;
+  const column = pickedColumn(effects.study);
+  const { name } = columns[column];
+  const layers = Object.keys(model.layers).map((layer) => [layer, layer]);
+  choice(byId("layer"), layers, effects.layer, (layer) => update({ layer, group: null }));
+  fill(byId("neuron-hour").firstElementChild, heading);
+  const names = columns.map(({ name }) => [name, name]);
+  options(byId("neuron-hour").lastElementChild, names, name);
+
+  const rows = ranked();
+  const listed = rows.slice(0, pages * ROWS_A_PAGE);
+  const [chosen, ticked] = [chosenRow(), tickedColumns(columns, STRIP_PX)];
+  const peak = Math.max(...rows.flatMap((row) => effectOf(row).map(Math.abs))) || 1;
+  const neurons = counted(sum(rows.map((row) => row.neurons.length)), "neuron");
+  const isGrouped = rows.some((row) => row.neurons.length > 1);
+  fill(
+    byId("heat-head"),
+    effects.group !== null && button("← All groups", () => update({ group: null }), { class: "link" }),
+    html(
+      "p",
+      {},
+      `${name}: `,
+      html("b", {}, number(effects.predicted[output][column])),
+      ` ${quantity}. What ${effects.group === null ? "the" : "the group's"} ${neurons} add to that`,
+      isGrouped ? `, in ${rows.length} groups that respond alike:` : ":",
+    ),
+  );
+  const ticks = columns.map(({ tick }, at) => html("i", {}, ticked.includes(at) && tick));
   fill(
     byId("heat-map"),
-    html(
-      "div",
-      { class: "heat-row headings" },
-      html("span"),
-      headings.map((heading, column) => html("i", {}, column % every === 0 && heading)),
-    ),
-    listed.map(({ neuron, label, alike }) => row({ layer, neuron }, label, alike)),
+    html("div", { class: "heat-row headings", "aria-hidden": true }, html("span", { class: "strip" }, ticks)),
+    listed.map((row) => listRow(row, column, peak, row === chosen)),
   );
+  const more = () => {
+    pages += 1;
+    show();
+    byId("heat-map").querySelectorAll("button")[listed.length].focus();
+  };
   fill(
     byId("heat-foot"),
-    html("span", { class: "note" }, `${listed.length} of ${neurons.length} neurons, those that matter most first`),
-    listed.length < rows.length && link("Show more", () => (pages += 1)),
-    foldable && link(folded ? "List every neuron" : "Fold look-alikes", () => (folded = !folded)),
+    listed.length < rows.length && button(`Show more (${rows.length - listed.length} left)`, more, { class: "link" }),
+    html("span", { class: "note" }, "Each figure is what silencing that row alone takes away, so they do not add up."),
     html(
       "div",
       { class: "legend" },
-      html("span", { class: "swatch above" }, "Above zero"),
-      html("span", { class: "swatch below" }, "Below zero"),
+      html("span", { class: "swatch bars raises" }, "Adds"),
+      html("span", { class: "swatch bars lowers" }, "Takes away"),
     ),
   );
-  if (state.neuron?.layer !== layer) update({ neuron: { layer, neuron: listed[0].neuron } });
 }
 
-function row(which, label, alike) {
-  const { plain, shown, chart } = state.study;
-  const values = activity(shown, which.layer, which.neuron);
-  const peak = Math.max(...[...values, ...activity(plain, which.layer, which.neuron)].map(Math.abs)) || 1;
-  const cell = (value, column) =>
-    html("i", {
-      class: value < 0 ? "below" : "above",
-      style: { "--heat": `${Math.round((100 * Math.abs(value)) / peak)}%` },
-      title: `${chart.names[chart.first + column]}: ${number(value)}`,
-    });
+function listRow(row, column, peak, isChosen) {
+  const effect = effectOf(row);
+  const way = (value) => (value < 0 ? "lowers" : "raises");
+  // By the square root, so that small effects still show beside the largest.
+  const heat = (value) => ({ "--heat": `${Math.round(100 * Math.sqrt(Math.abs(value) / peak))}%` });
+  const cells = effect.map((value, at) =>
+    html("i", { class: `${way(value)} ${at === column ? "picked" : ""}`, style: heat(value) }),
+  );
+  const figure = Number(effect[column].toFixed(peak >= 100 ? 0 : peak >= 10 ? 1 : peak >= 1 ? 2 : 3));
+  const silenced = silencedIn(row);
+  const dips = row.dip_label && row.activation[column] < 0;
+  const onclick = () => {
+    choose(row);
+    byId("neuron").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
   return html(
     "button",
-    {
-      class: `heat-row${isSilenced(which) ? " silenced" : ""}`,
-      "data-key": which.neuron,
-      "aria-pressed": same(which, state.neuron),
-      onclick: () => {
-        update({ neuron: which });
-        byId("neuron").scrollIntoView({ block: "nearest", behavior: "smooth" });
-      },
-    },
+    { type: "button", class: "heat-row", "data-key": keyOf(row), "aria-pressed": isChosen, onclick },
+    html("b", { class: `effect ${figure ? way(figure) : ""}` }, signed(figure)),
     html(
       "span",
-      { title: label },
-      html("b", {}, which.neuron),
-      " ",
-      html("span", {}, label),
-      alike > 0 && html("small", {}, ` +${alike} alike`),
+      { class: "about" },
+      html("span", {}, dips ? row.dip_label : row.label),
+      html(
+        "small",
+        {},
+        nameOf(row),
+        dips && `, below zero here; firing: ${row.label}`,
+        silenced > 0 && [
+          " ",
+          html("span", { class: "badge" }, silenced < row.neurons.length && `${silenced} `, "silenced"),
+        ],
+      ),
     ),
-    values.map(cell),
+    html("span", { class: "strip" }, cells),
   );
 }
 
+byId("neuron-hour").onchange = ({ target }) => update({ column: target.value });
 watch(["name"], () => panel.clear());
-watch(["name", "layer"], () => (pages = 1));
-watch(["study", "layer"], () => state.model && panel.load(ranked, show));
-watch(["neuron"], () => {
-  for (const node of byId("heat-map").querySelectorAll("button"))
-    node.ariaPressed = node.dataset.key === String(state.neuron?.neuron);
-});
+watch(["model"], () => state.model || (loadedFor = null));
+watch(["name", "layer", "group"], () => (pages = 1));
+watch(["study", "layer", "group"], load);
+watch(["effects", "column", "neuron", "silenced"], show);

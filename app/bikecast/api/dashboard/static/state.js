@@ -50,18 +50,3 @@ declare({
   tick: { initial: 0 },
   locked: { initial: false },
 });
-
-// The forecast's.
-declare({
-  flow: { perModel: true, address: true },
-  hours: { initial: 24, address: true, valid: (hours) => [12, 24, 48, 72].includes(hours) },
-  start: { perModel: true, address: true },
-  weather: { initial: {}, perModel: true, address: true },
-  row: { initial: {}, perModel: true, address: true },
-  swept: { perModel: true, address: true },
-  study: { perModel: true },
-  column: { perModel: true },
-  layer: { perModel: true },
-  neuron: { perModel: true },
-  silenced: { initial: [], perModel: true },
-});

@@ -1,93 +1,125 @@
 // The study of a table model: one row that the user fills in, with one of its columns swept over its values.
 
+import { namedColumns } from "./chart.js";
 import { field, html, options } from "./dom.js";
 import { number, signed, sum } from "./format.js";
-import { state, update } from "./state.js";
+import { declare, state, update } from "./state.js";
 
 const STEPS = 21;
-const MOST_CATEGORIES = 60;
+const MOST_LEVELS = 60;
 const MOST_CAUSES = 6;
 
-const round = (value) => Number(value.toPrecision(4));
+declare({ row: { initial: {}, perModel: true, address: true }, swept: { perModel: true, address: true } });
 
-function row() {
-  const { categories, ranges } = state.model;
-  const middling = [
-    ...Object.entries(categories).map(([column, names]) => [column, names[Math.floor(names.length / 3)]]),
-    // A column that runs from 0 to 1 is mostly a flag, which has no middle.
-    ...Object.entries(ranges).map(([column, [low, high]]) => [
-      column,
-      low === 0 && high === 1 ? 0 : round((low + high) / 2),
-    ]),
-  ];
-  return { ...Object.fromEntries(middling), ...state.row };
-}
+const own = (named, key) => (Object.hasOwn(named, key) ? named[key] : undefined);
 
-function swept() {
-  const { inputs, categories } = state.model;
-  const variety = (column) => categories[column]?.length ?? STEPS;
-  return inputs.includes(state.swept) ? state.swept : inputs.toSorted((one, other) => variety(other) - variety(one))[0];
+/** The typical training row, with what the user has entered. */
+const row = () =>
+  Object.fromEntries(
+    Object.entries(state.model.typical_row).map(([column, typical]) => [column, own(state.row, column) || typical]),
+  );
+
+/** A column's categories, or its two values if it is a flag. Other columns have none. */
+function levelsOf(column) {
+  const { categories, ranges, whole_numbers } = state.model;
+  const isFlag = whole_numbers.includes(column) && ranges[column][1] - ranges[column][0] === 1;
+  return own(categories, column) ?? (isFlag ? ranges[column].map(String) : null);
 }
 
 function sweep(column) {
-  const { categories, ranges } = state.model;
-  if (Object.hasOwn(categories, column)) return categories[column].slice(0, MOST_CATEGORIES);
-  const [low, high] = ranges[column];
-  return Array.from({ length: STEPS }, (_, step) => round(low + (step * (high - low)) / (STEPS - 1)));
+  const levels = levelsOf(column);
+  if (levels) return levels.slice(0, MOST_LEVELS);
+  const [low, high] = state.model.ranges[column];
+  const isWhole = state.model.whole_numbers.includes(column);
+  const count = isWhole && high - low < MOST_LEVELS ? high - low + 1 : STEPS;
+  const round = (value) => (isWhole ? Math.round(value) : Number(value.toPrecision(4)));
+  return [...new Set(Array.from({ length: count }, (_, step) => round(low + (step * (high - low)) / (count - 1))))];
 }
 
-export const title = () => `${state.model.target} by ${swept()}`;
+function swept() {
+  const { inputs } = state.model;
+  const byVariety = () => inputs.toSorted((one, other) => sweep(other).length - sweep(one).length);
+  return inputs.includes(state.swept) ? state.swept : byVariety()[0];
+}
+
+/** A column's name in the recipe's words. */
+function columnName(column) {
+  const words = own(state.model.words, column);
+  return typeof words === "string" && !words.includes("{}") ? `${words} (${column})` : column;
+}
+
+/** A value in the recipe's words, if it has any for it. */
+function valueName(column, value) {
+  const words = own(state.model.words, column) ?? "";
+  if (typeof words !== "string") return own(words, value) ?? String(value);
+  return words.includes("{}") ? words.replace("{}", () => value) : String(value);
+}
+
+export const title = () => `${state.model.target} by ${columnName(swept())}`;
 
 export function controls() {
-  const { inputs, categories } = state.model;
-  const list = (key, names, chosen, onchange) =>
-    options(
-      html("select", { "data-key": key, onchange }),
-      names.map((name) => [name, name]),
-      chosen,
-    );
+  const { inputs, ranges, units, whole_numbers } = state.model;
+  const list = (key, pairs, chosen, onchange) => options(html("select", { "data-key": key, onchange }), pairs, chosen);
   const cell = (column) => {
     const onchange = (event) => update({ row: { ...state.row, [column]: event.target.value } });
-    if (Object.hasOwn(categories, column)) return list(column, categories[column], row()[column], onchange);
-    return html("input", { type: "number", step: "any", value: row()[column], onchange });
+    const levels = levelsOf(column)?.map((level) => [level, valueName(column, level)]);
+    if (levels) return list(column, levels, row()[column], onchange);
+    const [step, placeholder] = [whole_numbers.includes(column) ? 1 : "any", state.model.typical_row[column]];
+    const seen = ranges[column].map((end) => Number(end.toPrecision(6))).join(" to ");
+    return [
+      html("input", { type: "number", step, value: row()[column], placeholder, onchange }),
+      html("small", { class: "note" }, [seen, own(units, column)].filter(Boolean).join("; ")),
+    ];
   };
+  const named = inputs.map((column) => [column, columnName(column)]);
   return [
     field(
       "Vary",
-      list("vary", inputs, swept(), (event) => update({ swept: event.target.value })),
+      list("vary", named, swept(), (event) => update({ swept: event.target.value })),
     ),
-    inputs.filter((column) => column !== swept()).map((column) => field(column, cell(column))),
+    named.filter(([column]) => column !== swept()).map(([column, name]) => field(name, cell(column))),
   ];
 }
 
 export async function study(api, scale_neurons) {
-  const { target, classes } = state.model;
+  const { target, classes, units } = state.model;
   const column = swept();
   const values = sweep(column);
   const rows = values.map((value) => ({ ...row(), [column]: value }));
-  const [plain, tried, explained] = await Promise.all([
-    api.post("activations", { rows }),
-    scale_neurons && api.post("activations", { rows, scale_neurons }),
+  const [explained, tried] = await Promise.all([
     api.post("explain", { rows }),
+    scale_neurons && api.post("activations", { rows, scale_neurons, top: 1 }),
   ]);
   const levels = classes?.length ? classes : null;
   const heights = ({ predictions }) => predictions.map((value) => (levels ? levels.indexOf(value) : value));
-  const [mean, before] = [heights(tried || plain), tried && heights(plain)];
-  const average = (numbers) => sum(numbers) / numbers.length;
-  const names = values.map((value) => `${column} ${value}`);
+  const [plain, mean] = [heights(explained), heights(tried || explained)];
+  const before = tried && plain;
+  const series = [
+    { name: "Prediction", shape: "line", colour: "mean", values: mean },
+    ...(before ? [{ name: "Before changes", shape: "dashed", colour: "before", values: before }] : []),
+  ];
+  const ticks = values.map((value) => valueName(column, value));
+  const columns = namedColumns(ticks, (tick) => (values.map(String).includes(tick) ? `${column} ${tick}` : tick));
+  const unit = own(units, target) ?? target;
   return {
-    plain,
-    shown: tried || plain,
-    output: levels?.at(-1) ?? target,
-    headings: values.map(String),
-    usualColumn: mean.indexOf(Math.max(...mean)),
-    figure: !levels && { value: average(mean), before: before && average(before), unit: `${target} on average` },
-    chart: { names, ticks: values.map(String), tickPhase: 0, first: 0, name: "Prediction", mean, before, levels },
+    request: { rows },
+    output: String(levels?.at(-1) ?? target),
+    quantity: levels ? `is the probability of ${levels.at(-1)}` : unit,
+    heading: column,
+    columns,
+    usualColumn: plain.indexOf(Math.max(...plain)),
+    summary: !levels && { of: (numbers) => sum(numbers) / numbers.length, unit: `${unit} on average` },
+    mean,
+    before,
+    chart: { title: title(), unit, columns, series, levels },
     why: (at) => {
       const output = levels ? explained.predictions[at] : target;
-      return why(explained.outputs[output], at, `${names[at]}: ${levels ? `the score of ${output} is ` : ""}`);
+      return why(explained.outputs[output], at, levels ? `the score of ${output} is ` : "");
     },
-    notes: ["A table model maps one row to one value. The other columns hold the values below."],
+    notes: [
+      "A table model maps one row to one value. The other columns hold the values below, at first their typical ones.",
+      own(units, column) && `Unit of ${column}: ${units[column]}.`,
+    ],
   };
 }
 

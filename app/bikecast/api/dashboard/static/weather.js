@@ -1,8 +1,11 @@
 // The weather that the user tries out: its controls, and its rows in a request.
+//
+// Rain is set for every hour. Temperature and wind are shifted from what the forecast assumed, so that a night stays
+// colder than its day, and one step colder is colder in every hour.
 
 import { choice, field, html } from "./dom.js";
-import { HOUR_MS, localTime } from "./format.js";
-import { state, update, watch } from "./state.js";
+import { number, sum } from "./format.js";
+import { declare, state, update, watch } from "./state.js";
 
 const RAIN_MM = [
   [undefined, "Expected"],
@@ -10,30 +13,49 @@ const RAIN_MM = [
   [1, "Light"],
   [4, "Heavy"],
 ];
-const SLIDERS = {
-  temperature_c: { label: "Temperature", unit: "°C", min: -15, max: 40 },
-  wind_kmh: { label: "Wind", unit: "km/h", min: 0, max: 60 },
-};
+const SLIDERS = [
+  { input: "temperature_c", shift: "warmer_c", label: "Mean temperature", unit: "°C", min: -25, max: 45 },
+  { input: "wind_kmh", shift: "windier_kmh", label: "Mean wind", unit: "km/h", min: 0, max: 60 },
+];
+const LIMITS = { temperature_c: [-60, 60], wind_kmh: [0, 400] }; // what the API accepts
+const KEYS = ["precipitation_mm", ...SLIDERS.map(({ shift }) => shift)];
 
-export const triesWeather = () => Object.values(state.weather).some((value) => value !== undefined);
+const valid = (weather) => Object.entries(weather).every(([key, to]) => KEYS.includes(key) && Number.isFinite(to));
+declare({ weather: { initial: {}, perModel: true, address: true, valid } });
 
-export function weatherRows(firstHour, hours) {
-  const row = (_, offset) => ({ time: new Date(firstHour + offset * HOUR_MS).toISOString(), ...state.weather });
-  return triesWeather() ? Array.from({ length: hours }, row) : [];
+export const triesWeather = () => Object.keys(state.weather).length > 0;
+
+/** The what-if weather for the hours of an answer of `explain`, written over any `known` rows. */
+export function shiftedWeather({ times, assumed_weather: assumed }, known = []) {
+  const rows = new Map(known.map((row) => [row.time, row]));
+  const { precipitation_mm } = state.weather;
+  const shifted = SLIDERS.filter(({ input, shift }) => state.weather[shift] && assumed[input]);
+  times.forEach((time, hour) => {
+    const row = { ...rows.get(time), time };
+    if (precipitation_mm !== undefined) Object.assign(row, { precipitation_mm, condition: undefined });
+    for (const { input, shift } of shifted) {
+      const [low, high] = LIMITS[input];
+      row[input] = Math.max(low, Math.min(high, assumed[input][hour] + state.weather[shift]));
+    }
+    rows.set(time, row);
+  });
+  return [...rows.values()];
 }
 
-/** The start of the running hour, which in a half-hour zone is not a whole hour of UTC. */
-export function currentHour(timezone) {
-  const minute = Math.floor(Date.now() / 60_000) * 60_000;
-  return minute - 60_000 * localTime(minute, timezone).slice(14, 16);
+/** The rows of the what-if weather for the next hours, or none if there is no what-if. */
+export const triedWeather = async (api, hours) =>
+  triesWeather() ? shiftedWeather(await api.post("explain", { hours })) : [];
+
+function set(key, value) {
+  const { [key]: _, ...others } = state.weather;
+  update({ weather: value === undefined ? others : { ...others, [key]: value } });
 }
 
-const set = (input, value) => update({ weather: { ...state.weather, [input]: value } });
 let refreshers = [];
-watch(["weather"], () => refreshers.forEach((refresh) => refresh()));
+watch(["weather", "study"], () => refreshers.forEach((refresh) => refresh()));
 
 export function weatherControls(inputs) {
-  const sliders = Object.keys(SLIDERS).filter((input) => inputs.includes(input));
+  const sliders = SLIDERS.filter(({ input }) => inputs.includes(input));
   const controls = [...(inputs.includes("precipitation_mm") ? [rain()] : []), ...sliders.map(slider)];
   refreshers = controls.map(({ refresh }) => refresh);
   refreshers.forEach((refresh) => refresh());
@@ -48,16 +70,20 @@ function rain() {
   };
 }
 
-function slider(input) {
-  const { label, unit, min, max } = SLIDERS[input];
-  const oninput = (event) => set(input, event.target.valueAsNumber);
+function slider({ input, shift, label, unit, min, max }) {
+  let assumed = null; // kept through a failed load, so that the slider can undo what caused it
+  const oninput = (event) => set(shift, event.target.valueAsNumber - assumed || undefined);
   const range = html("input", { type: "range", min, max, oninput, "aria-label": label });
   const shown = html("b");
   const refresh = () => {
-    const value = state.weather[input];
-    range.value = value ?? (min + max) / 2;
-    range.classList.toggle("unset", value === undefined);
-    shown.textContent = value === undefined ? "" : `${value} ${unit}`;
+    const hours = state.study?.assumed?.[input];
+    if (hours) assumed = Math.round(sum(hours) / hours.length);
+    const by = state.weather[shift] ?? 0;
+    range.disabled = assumed === null;
+    range.value = assumed + by;
+    for (const node of [range, shown]) node.classList.toggle("unset", !by);
+    const told = `${number(assumed + by)} ${unit}${by ? `, not ${number(assumed)}` : ""}`;
+    shown.textContent = range.ariaValueText = assumed === null ? "" : told;
   };
   return { node: field([`${label} `, shown], range), refresh };
 }
