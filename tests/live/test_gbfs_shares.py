@@ -136,3 +136,40 @@ def test_a_posted_document_that_cannot_be_a_sample_is_refused(worker, stock, set
     vars(feed).update(settings)
     with pytest.raises(InvalidInputError, match=cause):
         worker.post_status(feed, **changes)
+
+
+def departures(worker):
+    return worker.forecaster.counts(HOUR, HOUR + 1).counts[0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("stock", "changes", "trips"),
+    [
+        ((4, 16), {}, 1),
+        ((4, 15), {"num_bikes_disabled": 1}, 0),
+        ((0, 0), {}, np.nan),
+        ((4, 16), {"is_installed": False}, np.nan),
+        ((4, 16), {"eightd_active_station_services": [{}]}, np.nan),
+        ((4, 16), {"last_reported": SYSTEM.clock.start(HOUR - 2)}, np.nan),
+    ],
+)
+def test_only_a_station_that_is_in_touch_and_unstaffed_shows_its_trips(worker, stock, changes, trips):
+    others = {str(name): FINE for name in range(102, 113)}
+    worker.sample([0], {"101": FINE} | others)
+    worker.sample([1], {"101": stock} | others, **changes)
+    np.testing.assert_equal(departures(worker), trips)
+
+
+def test_a_feed_that_shows_no_bike_for_a_minute_gives_no_trips(worker):
+    for minute, stock in enumerate([(1, 19), EMPTY, (1, 19)]):
+        worker.sample([minute], {str(name): stock for name in range(101, 113)})
+    assert departures(worker) == 0
+
+
+def test_a_status_that_is_read_again_is_no_new_sample_of_the_stock(worker):
+    worker.sample([0], {"101": FINE})
+    feed = feed_at(6, {"101": (4, 16)})
+    status = gbfs.read_status(feed.station_status(), feed.station_information())
+    for minute in range(6, 15):
+        record_sample(worker.observations, worker.forecaster, status, SYSTEM.clock.start(HOUR) + 60 * minute + 9, False)
+    assert (departures(worker), worker.shares()[0, 0]) == (1, pytest.approx(6 / 60))

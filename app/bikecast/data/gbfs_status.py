@@ -71,6 +71,13 @@ class SystemStatus:
         return len(latest) > len(self._report_times) / 2
 
     @cached_property
+    def reports_in_step(self) -> bool:
+        """Whether nine in ten of the stations in use took part in the latest round, so that silence is a fault."""
+        ages = [self.as_of - time for time in self._report_times if self.as_of]
+        in_use = sum(age <= _SILENT_ON_SCHEDULE for age in ages)
+        return sum(age <= _REPORTING_ROUND for age in ages) >= 0.9 * in_use
+
+    @cached_property
     def shut(self) -> bool:
         """Whether nearly no station rents, as in a system that is shut for the night."""
         return _nearly_all([not station.renting for station in self.stations if station.installed])

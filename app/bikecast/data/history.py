@@ -38,6 +38,8 @@ class History:
     """hours x WEATHER_COLUMNS; NaN is unknown."""
     complete: Floats
     """hours: above 0 where open stations without a count had no trips, over that part of the hour."""
+    inferred: NDArray[np.bool_] | None = None
+    """Like `counts`: those that were inferred from the changes in stock. None if there are none."""
 
     @classmethod
     def unknown(cls, first_hour: int, hours: int, station_ids: tuple[str, ...]) -> "History":
@@ -56,7 +58,13 @@ class History:
         first = min(max(first, self.first_hour), self.end_hour)
         rows = slice(first - self.first_hour, max(end, first) - self.first_hour)
         arrays = self.counts, self.shares, self.weather, self.complete
-        return History(first, self.station_ids, *(array[rows] for array in arrays))
+        counts, shares, weather, complete = (array[rows] for array in arrays)
+        inferred = None if self.inferred is None else self.inferred[rows]
+        return History(first, self.station_ids, counts, shares, weather, complete, inferred)
+
+    def real_counts(self) -> Floats:
+        """The counts, with the inferred ones unknown."""
+        return self.counts if self.inferred is None else np.where(self.inferred, np.float32("nan"), self.counts)
 
     def exactly(self, first: int, end: int) -> "History":
         """A copy of the hours from `first` up to `end`, unknown where this history has none."""

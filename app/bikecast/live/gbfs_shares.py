@@ -1,4 +1,4 @@
-"""Samples a model's feed into the observations, which work out from that how long each station was empty or full."""
+"""Samples a model's feed into the observations, which work out counts from that, and who was empty or full."""
 
 from bikecast.data.gbfs_status import SystemStatus
 from bikecast.live.gbfs_samples import take_sample
@@ -16,6 +16,6 @@ def has_turn(observations: Observations, name: str) -> bool:
 def record_sample(
     observations: Observations, forecaster: Forecaster, status: SystemStatus, moment: float, returns_when_full: bool
 ) -> None:
-    """Stores which stations had a bike, and a place for one, at a moment in Unix seconds."""
+    """Stores what the stations held at a moment in Unix seconds."""
     model = forecaster.model
     observations.add_sample(model, take_sample(status, moment, model.system, forecaster.stations(), returns_when_full))

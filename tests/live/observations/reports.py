@@ -8,6 +8,7 @@ import numpy as np
 from bikecast.data.identity import Identity
 from bikecast.data.system import Station, System
 from bikecast.live.gbfs_samples import Sample
+from bikecast.live.inference import StationStock
 from bikecast.live.observations.request import ObservationsRequest
 
 SYSTEM = System(timezone="America/New_York")
@@ -71,3 +72,11 @@ def cells(observations, array="counts", model=TOWN):
 
 def sample(observations, hour, minute, available):
     observations.add_sample(TOWN, Sample(SYSTEM.clock.start(hour) + 60 * minute, available))
+
+
+def stock(observations, minutes, bikes, station_id="128"):
+    """Samples a station's bikes so many minutes after SEVEN."""
+    sampled = Sample(
+        SYSTEM.clock.start(SEVEN) + 60 * minutes, {station_id: (True, True)}, {station_id: StationStock(bikes)}
+    )
+    observations.add_sample(TOWN, sampled)

@@ -130,9 +130,9 @@ def test_a_running_worker_follows_a_database_that_is_restored(connect, sqlite_ur
 def test_a_newer_format_is_neither_read_nor_written(connect, sqlite_url, tmp_path):
     send(connect(sqlite_url), count(departures=1))
     with closing(sqlite3.connect(tmp_path / "observations.sqlite")) as connection, connection:
-        connection.execute("UPDATE bikecast_format SET version = 3")
+        connection.execute("UPDATE bikecast_format SET version = 99")
     for action in (Observations.refresh, send):
-        with pytest.raises(UnavailableError, match=r"format 3.*upgrade bikecast"):
+        with pytest.raises(UnavailableError, match=r"format 99.*upgrade bikecast"):
             action(connect(sqlite_url))
 
 

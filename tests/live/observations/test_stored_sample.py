@@ -12,7 +12,19 @@ from sqlalchemy import MetaData, NullPool, create_engine
 
 from bikecast.data.system import Station
 from bikecast.errors import UnavailableError
-from tests.live.observations.reports import SEVEN, TOWN, Version, cells, count, everything, minute, sample, send, trip
+from tests.live.observations.reports import (
+    SEVEN,
+    TOWN,
+    Version,
+    cells,
+    count,
+    everything,
+    minute,
+    sample,
+    send,
+    stock,
+    trip,
+)
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 FORMAT_1 = SAMPLES / "observations-format-1.sqlite"
@@ -100,3 +112,17 @@ def test_a_database_of_format_2_is_read_and_written(connect, url):
     sample(observations, SEVEN, 2, {"128": (True, False)})
     assert cells(observations) == counts | {(SEVEN + 1, "128"): (2, 0)}
     assert cells(observations, "shares") == {(SEVEN, "128"): (0.5, 0.5)}
+    stock(observations, 180, 5)
+    stock(observations, 181, 4)
+    assert cells(observations)[SEVEN + 3, "128"] == (1, 0)
+
+
+def test_a_database_of_format_3_is_read_and_written(connect, url, monkeypatch):
+    monkeypatch.setattr("bikecast.live.observations.stock_ledger.KEPT_DAYS", 100 * 365)
+    copy_tables(SAMPLES / "observations-format-3.sqlite", url)
+    observations = connect(url)
+    assert cells(observations) == {(SEVEN, "128"): (2, 0), (SEVEN, "094"): (31, 12)}
+    assert everything(observations).inferred[0, :, 0].tolist() == [False, True]
+    assert cells(observations, "shares")[SEVEN, "128"] == (0.25, 0.25)
+    stock(observations, 30, 7)
+    assert cells(observations)[SEVEN, "128"] == (3, 0)

@@ -17,6 +17,7 @@ from bikecast.data.history import History
 from bikecast.data.system import station_index
 from bikecast.data.weather import CONDITIONS, WEATHER_COLUMNS, WeatherRow
 from bikecast.errors import InvalidInputError
+from bikecast.live.observations.history import with_inferred_marked
 from bikecast.live.scores.days import counted_until
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
@@ -35,6 +36,9 @@ class Counts(ModelAnswer):
     times: list[datetime]
     departures: NotRequired[Trips]
     arrivals: NotRequired[Trips]
+    inferred: Annotated[
+        list[bool], Field(description="For each hour, whether any of its trips were inferred from changes in stock.")
+    ]
     coverage: Annotated[
         dict[str, list[float]],
         Field(description="By flow, the part of each hour's usual trips that its count could include, from 0 to 1."),
@@ -74,6 +78,9 @@ def _counts(forecaster: Forecaster, station: str | None, hours: int, until: date
         now = clock.current_hour()
         end = counted_until(forecaster, now + 1) or now
     history, columns = forecaster.counts(end - hours, end), slice(None)
+    if forecaster.observed:
+        observed, column_of = forecaster.observed.history(end - hours, end), forecaster.forecast_stations().column_of
+        history = with_inferred_marked(history, model.metadata.recent, observed, column_of)
     if station is not None:
         if (position := station_index(forecaster.stations()).get(station)) is None:
             raise InvalidInputError(f"unknown station {station!r}", "station")
@@ -82,7 +89,8 @@ def _counts(forecaster: Forecaster, station: str | None, hours: int, until: date
     counted = np.nan_to_num(history.shares[:, columns], nan=1) * ~np.isnan(counts)
     coverage = np.average(counted, axis=1, weights=_usual_trips(model, len(history.station_ids))[columns]).round(3)
     flows = dict(zip(model.flows, model.flow_positions, strict=True))
-    totals = np.where(np.isnan(counts).all(axis=1), np.nan, np.nansum(counts, axis=1))
+    totals = np.where(np.isnan(counts).all(axis=1), np.nan, np.nansum(counts, axis=1, dtype=np.float64).round(2))
+    is_inferred = np.isnan(history.real_counts()[:, columns]) & ~np.isnan(counts)
     times = [clock.iso(hour) for hour in range(end - hours, end)]
     return {
         "model": model.name,
@@ -90,6 +98,7 @@ def _counts(forecaster: Forecaster, station: str | None, hours: int, until: date
         "station_id": station,
         "times": times,
         **{flow: totals[:, column].tolist() for flow, column in flows.items()},
+        "inferred": is_inferred.any(axis=(1, 2)).tolist(),
         "coverage": {flow: coverage[:, column].tolist() for flow, column in flows.items()},
         "weather": _weather_rows(history, times),
         "kept_from": clock.iso(kept.first_hour) if kept else None,

@@ -7,6 +7,7 @@ from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
 from bikecast.errors import InvalidInputError
 from bikecast.live.observations.records import Revision
 from bikecast.live.observations.station_ids import StationIds
+from bikecast.live.observations.stock_ledger import StockLedger
 from bikecast.live.observations.trip_ledger import TripLedger
 
 
@@ -32,6 +33,7 @@ class Deletion:
         """
         station_id = None if self._station is None else _station_to_delete(self._station, ids)
         TripLedger(revision, ids, self._clock).delete(self._first, self._end, station_id)
+        StockLedger(revision, ids, self._clock).delete(self._first, self._end, station_id)
         numbers = revision.before.hours_between(self._first, self._end)
         if station_id is None:
             revision.delete_hours(numbers)

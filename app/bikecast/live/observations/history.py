@@ -2,24 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bikecast.data.arrays import Flags
 from bikecast.data.history import FLOWS, WHOLE_SYSTEM, Floats, History
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.live.observations.hour import Hour
 from bikecast.live.observations.station_ids import StationIds
+from bikecast.model.demand.serving.merging import fill_unknown
 
 PLAUSIBLE_UNKNOWN_IDS = 100  # in one hour
 MAX_UNKNOWN_STATIONS = 2_000
 
 
 class HourArrays(NamedTuple):
-    """One hour of a History. `counts` and `shares` have a row for each known station, then for each unknown id."""
+    """One hour of a History. The tables have a row for each known station, then for each unknown id."""
 
     counts: Floats
     shares: Floats | None
+    inferred: Flags | None
+    has_real_counts: bool
     weather: Floats
     complete: float
     unknown_ids: tuple[str, ...]
@@ -49,6 +54,11 @@ def hour_arrays(hour: Hour, ids: StationIds, whole_hours_only: bool = False) -> 
         is_zero = np.isnan(counts).all(axis=1) & (np.arange(len(counts)) < ids.trained_count)
         is_zero[deleted] = False
         counts[is_zero], parts[is_zero], complete = 0, complete, 0
+    is_inferred = np.zeros(counts.shape, np.bool_)
+    if not np.isnan(inferred := hour.inferred_counts()).all():
+        inferred, inferred_parts = in_columns(inferred), in_columns(hour.cells["inferred_part"][:, None].repeat(2, 1))
+        is_inferred = ~np.isnan(inferred)
+        counts[is_inferred], parts[is_inferred] = inferred[is_inferred], inferred_parts[is_inferred]
     is_partial = parts < 1
     if whole_hours_only:
         counts[is_partial], complete = np.nan, float(complete == 1)
@@ -61,6 +71,8 @@ def hour_arrays(hour: Hour, ids: StationIds, whole_hours_only: bool = False) -> 
     return HourArrays(
         counts=counts,
         shares=None if np.isnan(shares).all() else shares,
+        inferred=is_inferred & ~np.isnan(counts) if is_inferred.any() else None,
+        has_real_counts=hour.has_real_counts,
         weather=np.array([weather.get(column, np.nan) for column in WEATHER_COLUMNS], np.float32),
         complete=complete,
         unknown_ids=tuple(hour.station_ids[row] for row in unknown.tolist()),
@@ -87,15 +99,30 @@ def assemble(hours: Mapping[int, HourArrays], known: Sequence[str], unknown: Seq
     """Returns a history of these stations, from the first of `hours` to the last."""
     first = min(hours, default=0)
     history = History.unknown(first, max(hours, default=-1) + 1 - first, (*known, *unknown))
+    inferred = np.zeros(history.counts.shape, np.bool_)
     column_of = {station_id: column for column, station_id in enumerate(unknown, len(known))}
     for number, hour in hours.items():
         row = number - first
         history.weather[row], history.complete[row] = hour.weather, hour.complete
         sent = enumerate(hour.unknown_ids if unknown else (), len(known))
         source_of = {column_of[station_id]: source for source, station_id in sent if station_id in column_of}
-        for target, values in ((history.counts[row], hour.counts), (history.shares[row], hour.shares)):
+        targets = history.counts[row], history.shares[row], inferred[row]
+        for target, values in zip(targets, (hour.counts, hour.shares, hour.inferred), strict=True):
             if values is not None:
                 target[: len(known)] = values[: len(known)]
                 if source_of:
                     target[list(source_of)] = values[list(source_of.values())]
-    return history
+    return replace(history, inferred=inferred) if any(hour.inferred is not None for hour in hours.values()) else history
+
+
+def with_inferred_marked(
+    merged: History, trusted: History | None, observed: History, column_of: Mapping[str, int]
+) -> History:
+    """Returns `merged`, which is `trusted` filled up from `observed`, with its inferred counts marked."""
+    if observed.inferred is None:
+        return merged
+    real = History.unknown(merged.first_hour, len(merged.counts), merged.station_ids)
+    for source in filter(None, (trusted, replace(observed, counts=observed.real_counts()))):
+        fill_unknown(real, source, column_of)
+    is_incomplete = (merged.complete == 0)[:, None, None]  # the zeros of a complete hour are real
+    return replace(merged, inferred=np.isnan(real.counts) & ~np.isnan(merged.counts) & is_incomplete)

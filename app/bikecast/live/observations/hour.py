@@ -27,6 +27,8 @@ _FIELDS: dict[str, tuple[str, tuple[int, ...], float]] = {
     "sampled_minutes": ("<u8", (), 0),  # a bit for each minute in which the feed had the station
     "available_minutes": ("<u8", _EACH_FLOW, 0),  # those with a bike, and those with a dock
     "sampled_shares": ("<f4", _EACH_FLOW, np.nan),
+    "inferred": ("<f4", _EACH_FLOW, np.nan),  # counts that were inferred from the changes in stock
+    "inferred_part": ("<f4", (), np.nan),  # the part of the hour that they cover
     "deleted": ("?", (), False),  # unknown rather than zero, although the hour is complete
 }
 _CELL = np.dtype([(name, kind, shape) for name, (kind, shape, _) in _FIELDS.items()])
@@ -54,8 +56,12 @@ class Hour:
     """The part of the hour whose trips have all been posted."""
 
     @property
-    def is_counted(self) -> bool:
+    def has_real_counts(self) -> bool:
         return self.complete > 0 or self.trips_part > 0 or not np.isnan(self.cells["posted"]).all()
+
+    @property
+    def is_counted(self) -> bool:
+        return self.has_real_counts or not np.isnan(self.cells["inferred_part"]).all()
 
     @property
     def is_empty(self) -> bool:
@@ -109,6 +115,12 @@ class Hour:
         self.cells["available_minutes"][rows] = minutes
         self.cells["sampled_shares"][rows] = np.bitwise_count(minutes) / np.bitwise_count(sampled)[:, None]
 
+    def set_inferred(self, rows: Rows, counts: Floats, parts: Floats) -> None:
+        """Replaces inferred counts, unless the stored ones cover more of the hour: their samples may be gone by now."""
+        is_fuller = ~(self.cells["inferred_part"][rows] > parts)
+        self.cells["inferred"][rows[is_fuller]] = counts[is_fuller].round(2)
+        self.cells["inferred_part"][rows[is_fuller]] = parts[is_fuller]
+
     def delete_station(self, station_id: str, stays: bool) -> bool:
         """Removes a station's counts and shares, and returns whether that changed anything.
 
@@ -147,7 +159,7 @@ class Hour:
             self.cells = self.cells[is_kept]
 
     def counts_and_parts(self) -> tuple[Floats, Floats]:
-        """Returns the counts, stations x FLOWS, and the part of the hour that each covers.
+        """Returns the real counts, stations x FLOWS, and the part of the hour that each covers.
 
         Posted counts and trips are never added up. Whichever covers more of the hour is taken, and in a tie the count.
         """
@@ -158,6 +170,11 @@ class Hour:
         from_trips = has_count & ~(posted_part >= np.float32(self.trips_part))
         counts = np.where(from_trips, trips.astype(np.float32), posted)
         return counts, np.where(from_trips, np.float32(self.trips_part), posted_part)
+
+    def inferred_counts(self) -> Floats:
+        """Returns the inferred counts, stations x FLOWS, of the stations of which nothing real is known."""
+        is_overruled = ~np.isnan(self.cells["posted"]).all(axis=1) | (max(self.complete, self.trips_part) > 0)
+        return np.where(is_overruled[:, None], np.float32("nan"), self.cells["inferred"])
 
     def shares(self) -> Floats:
         """Returns the renting and returning shares, stations x FLOWS: as posted, or else as sampled."""
@@ -201,5 +218,7 @@ def _fill_gaps(cell: Any, other: Any) -> None:
     if np.isnan(cell["sampled_shares"]).all():
         for name in ("sampled_minutes", "available_minutes", "sampled_shares"):
             cell[name] = other[name]
+    if np.isnan(cell["inferred_part"]):
+        cell["inferred"], cell["inferred_part"] = other["inferred"], other["inferred_part"]
     cell["trips"] += other["trips"]  # each trip is counted under one id only
     cell["deleted"] |= other["deleted"]

@@ -1,7 +1,8 @@
-"""How a database of format 1 is read and upgraded.
+"""How a database of an earlier format is read and upgraded.
 
-Format 2 only adds tables and a new way to pack an hour. So an upgrade takes no time however many years are stored, and
-a read-only database needs none: an old hour is converted whenever it is read, and for good once it is written again.
+Format 2 only adds tables and a new way to pack an hour, and format 3 a table and an hour's inferred counts. So an
+upgrade takes no time however many years are stored, and a read-only database needs none: an hour of format 1 is
+converted whenever it is read, and for good once it is written again.
 """
 
 import zlib
@@ -26,7 +27,7 @@ _PLANES = ("posted", "posted_part", "posted_shares", "sampled_shares")
 
 
 def upgrade(connection: Connection) -> None:
-    """Brings an empty database, or one of format 1, to the present format."""
+    """Brings an empty database, or one of an earlier format, to the present format."""
     metadata.create_all(connection)
     connection.execute(FORMAT.delete())
     connection.execute(FORMAT.insert().values(version=FORMAT_VERSION))

@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sqlalchemy import Table
 
-from bikecast.clock import Clock
 from bikecast.data.events import Event
 from bikecast.data.history import WHOLE_SYSTEM, History
 from bikecast.data.identity import Identity
@@ -27,11 +26,15 @@ from bikecast.live.observations.records import Records, Revision, Scope
 from bikecast.live.observations.request import DeletionReceipt, ObservationsRequest, Receipt
 from bikecast.live.observations.snapshot import Snapshot, StoredHour
 from bikecast.live.observations.station_ids import StationIds
+from bikecast.live.observations.stock_ledger import StockLedger
 from bikecast.live.observations.systems import SystemMatcher
 from bikecast.live.observations.trip_batch import TripBatch
 from bikecast.live.observations.trip_ledger import TripLedger
 from bikecast.live.observations.view import View
 from bikecast.model.demand.model import DemandModel
+
+# Nothing is inferred for a system that is sent its counts, even if only once a night. A few corrections are not that.
+_RECENT_HOURS, _HOURS_OF_A_REAL_FEED = 48, 12
 
 
 class Observations:
@@ -85,7 +88,7 @@ class Observations:
             if request.trips or request.trips_until:
                 TripLedger(revision, ids, clock).add(trips)
             if sample:
-                _store_sample(revision, ids, clock, sample)
+                _store_sample(revision, view, ids, sample)
             if request.stations:
                 revision.announce(announced)
                 revision.put_events(closures_until_opening(request.stations, ids, clock))
@@ -116,9 +119,9 @@ class Observations:
         return DeletionReceipt(model=model.name, version=model.version, hours=hours, withdrawn_stations=withdrawn)
 
     def add_sample(self, model: DemandModel, sample: Sample) -> None:
-        """Stores one minute's sample of a feed. A share that was posted wins over the sampled one."""
+        """Stores one minute's sample of a feed. Shares and counts that were posted win over what it gives."""
         with self._revising(model) as revision:
-            _store_sample(revision, self._ids(model, revision), model.system.clock, sample)
+            _store_sample(revision, self.of(model), self._ids(model, revision), sample)
 
     def add_provided_weather(self, model: DemandModel, rows: Sequence[WeatherRow]) -> None:
         """Stores a provider's past weather. Posted weather wins over it field by field, whichever came first."""
@@ -244,11 +247,15 @@ def _with_announcements(announced: Sequence[Station], rows: Sequence[Station]) -
     return tuple(by_id[station_id] for station_id in sorted(by_id))
 
 
-def _store_sample(revision: Revision, ids: StationIds, clock: Clock, sample: Sample) -> None:
+def _store_sample(revision: Revision, view: View, ids: StationIds, sample: Sample) -> None:
     if not sample.available:
         return
+    clock = view.matcher.identity.system.clock
     running = clock.hour_at(sample.moment)
     minute = int(sample.moment - clock.start(running)) // 60
     available = np.array(list(sample.available.values()), np.bool_)
     for _, hour in revision.edit([running], ids):
         hour.add_sample(hour.rows_of(ids.own_ids(sample.available)), available, minute)
+    is_sent_counts = view.really_counted_hours(running - _RECENT_HOURS, running + 1) >= _HOURS_OF_A_REAL_FEED
+    if sample.stock and not is_sent_counts:
+        StockLedger(revision, ids, clock).add(sample.stock_moment or sample.moment, sample.stock)

@@ -76,7 +76,7 @@ class ObservationsRequest(BaseModel):
     )
     stations: list[StationRow] = Field([], max_length=MAX_STATIONS)
     station_status: dict[str, Any] | None = Field(
-        None, description="A GBFS document. It is a sample, as of its `last_updated`, of who was empty or full."
+        None, description="A GBFS document. It is a sample, as of its `last_updated`, of the stock."
     )
     station_information: dict[str, Any] | None = Field(
         None, description="Goes with `station_status`, where the model knows stations by their `short_name`."

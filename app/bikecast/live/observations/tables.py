@@ -6,7 +6,7 @@ was trained on.
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 metadata = MetaData()
 
@@ -76,6 +76,16 @@ TRIP_PROGRESS = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("progress", JSON, nullable=False),  # a Progress
+)
+
+# Recent samples of the stock, kept so that counts can be inferred anew when another comes.
+STOCK_HOURS = Table(
+    "bikecast_stock_hours",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    Column("received", BigInteger, nullable=False),
+    Column("stock", LargeBinary, nullable=False),  # from StockHour.pack
 )
 
 # Hours in which trips began that are counted, but no longer in TRIPS.

@@ -54,6 +54,11 @@ class View:
         """Returns the last hour earlier than `before` that has a count or is complete."""
         return self._state.snapshot.latest_counted(before)
 
+    def really_counted_hours(self, first: int, end: int) -> int:
+        """Returns how many of these recent hours have counts that were not inferred."""
+        hours = self._state.hours
+        return sum(number in hours and hours[number].has_real_counts for number in range(first, end))
+
     def last_change(self, first: int, end: int) -> int:
         """Returns a number that changes when, and only when, something in these hours is written or deleted."""
         return self._state.snapshot.last_change(first, end)

@@ -46,8 +46,9 @@ class TrainingMetadata:
         if recent := self.recent:
             # The weather is kept by name, so that a later release may know more columns.
             weather = dict(zip(WEATHER_COLUMNS, recent.weather.T, strict=True))
+            # Inferred counts stay in the observations, where real ones can still replace them.
             files[RECENT_FILE] = pack_arrays(
-                first_hour=recent.first_hour, counts=recent.counts, shares=recent.shares, **weather
+                first_hour=recent.first_hour, counts=recent.real_counts(), shares=recent.shares, **weather
             )
         return files
 
