@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from bikecast.workflows.backtesting import BacktestResult, backtest
     from bikecast.workflows.comparing import ComparisonResult, compare
     from bikecast.workflows.importing import ImportResult, import_data
+    from bikecast.workflows.initialising import InitResult, init
     from bikecast.workflows.promoting import promote, rollback
     from bikecast.workflows.training import TrainingResult, train
 
@@ -48,6 +49,7 @@ __all__ = [
     "DemandExplanationResult",
     "ForecastResult",
     "ImportResult",
+    "InitResult",
     "InvalidInputError",
     "NotFoundError",
     "PlanResult",
@@ -62,6 +64,7 @@ __all__ = [
     "backtest",
     "compare",
     "import_data",
+    "init",
     "load",
     "promote",
     "rollback",
@@ -77,6 +80,7 @@ _MODULE_OF = {
     "DemandExplanationResult": "predictor.results",
     "ForecastResult": "predictor.results",
     "ImportResult": "workflows.importing",
+    "InitResult": "workflows.initialising",
     "PlanResult": "predictor.results",
     "PredictionResult": "predictor.results",
     "Predictor": "predictor.predictor",
@@ -87,6 +91,7 @@ _MODULE_OF = {
     "backtest": "workflows.backtesting",
     "compare": "workflows.comparing",
     "import_data": "workflows.importing",
+    "init": "workflows.initialising",
     "load": "predictor.loading",
     "promote": "workflows.promoting",
     "rollback": "workflows.promoting",

@@ -71,6 +71,8 @@ class Settings(BaseSettings):
     """For each model, the headers to send with every request to its feed."""
     returns_when_full: Names = ()
     """The models whose systems take returns beside a full rack."""
+    no_inference: Names = ()
+    """The models for which no counts are to be inferred from the stock."""
 
     def __init__(self, **values: Any) -> None:
         """Values given here win over the environment, unless they are None."""

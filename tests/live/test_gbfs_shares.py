@@ -10,7 +10,7 @@ import pytest
 from bikecast.data import gbfs
 from bikecast.data.simulation import SYSTEM
 from bikecast.errors import InvalidInputError
-from bikecast.live.gbfs_samples import read_posted_sample
+from bikecast.live.gbfs_samples import SampleRules, read_posted_sample
 from bikecast.live.gbfs_shares import has_turn, record_sample
 from bikecast.live.observations import Observations
 from bikecast.live.observations.request import ObservationsRequest
@@ -30,7 +30,8 @@ def feed_at(minute, stock):
 
 
 class Worker:
-    def __init__(self, model, folder):
+    def __init__(self, model, folder, infers_counts=False):
+        self.infers_counts = infers_counts
         self.model, self.observations = model, Observations(f"sqlite:///{folder}/observations.sqlite")
         self.forecaster = Forecaster(model, self.observations.of(model))
 
@@ -41,11 +42,19 @@ class Worker:
             document = feed.station_status()
             document["data"]["stations"][0].update(changes)
             status = gbfs.read_status(document, feed.station_information())
-            record_sample(self.observations, self.forecaster, status, document["last_updated"], returns_when_full)
+            record_sample(
+                self.observations,
+                self.forecaster,
+                status,
+                document["last_updated"],
+                SampleRules(returns_when_full, self.infers_counts),
+            )
 
     def post_status(self, feed, **changes):
         document, known = feed.station_status() | changes, self.forecaster.stations()
-        sample = read_posted_sample(document, SYSTEM, known, information=feed.station_information())
+        sample = read_posted_sample(
+            document, SYSTEM, known, SampleRules(False, self.infers_counts), information=feed.station_information()
+        )
         self.observations.add(self.model, ObservationsRequest(), sample=sample)
 
     def post(self, **fields):
@@ -138,6 +147,12 @@ def test_a_posted_document_that_cannot_be_a_sample_is_refused(worker, stock, set
         worker.post_status(feed, **changes)
 
 
+@pytest.fixture
+def inferring(model, tmp_path):
+    with closing(Worker(model, tmp_path, infers_counts=True)) as worker:
+        yield worker
+
+
 def departures(worker):
     return worker.forecaster.counts(HOUR, HOUR + 1).counts[0, 0, 0]
 
@@ -153,23 +168,29 @@ def departures(worker):
         ((4, 16), {"last_reported": SYSTEM.clock.start(HOUR - 2)}, np.nan),
     ],
 )
-def test_only_a_station_that_is_in_touch_and_unstaffed_shows_its_trips(worker, stock, changes, trips):
+def test_only_a_station_that_is_in_touch_and_unstaffed_shows_its_trips(inferring, stock, changes, trips):
     others = {str(name): FINE for name in range(102, 113)}
-    worker.sample([0], {"101": FINE} | others)
-    worker.sample([1], {"101": stock} | others, **changes)
-    np.testing.assert_equal(departures(worker), trips)
+    inferring.sample([0], {"101": FINE} | others)
+    inferring.sample([1], {"101": stock} | others, **changes)
+    np.testing.assert_equal(departures(inferring), trips)
 
 
-def test_a_feed_that_shows_no_bike_for_a_minute_gives_no_trips(worker):
+def test_a_feed_that_shows_no_bike_for_a_minute_gives_no_trips(inferring):
     for minute, stock in enumerate([(1, 19), EMPTY, (1, 19)]):
-        worker.sample([minute], {str(name): stock for name in range(101, 113)})
-    assert departures(worker) == 0
+        inferring.sample([minute], {str(name): stock for name in range(101, 113)})
+    assert departures(inferring) == 0
 
 
-def test_a_status_that_is_read_again_is_no_new_sample_of_the_stock(worker):
-    worker.sample([0], {"101": FINE})
+def test_a_status_that_is_read_again_is_no_new_sample_of_the_stock(inferring):
+    inferring.sample([0], {"101": FINE})
     feed = feed_at(6, {"101": (4, 16)})
     status = gbfs.read_status(feed.station_status(), feed.station_information())
     for minute in range(6, 15):
-        record_sample(worker.observations, worker.forecaster, status, SYSTEM.clock.start(HOUR) + 60 * minute + 9, False)
-    assert (departures(worker), worker.shares()[0, 0]) == (1, pytest.approx(6 / 60))
+        record_sample(
+            inferring.observations,
+            inferring.forecaster,
+            status,
+            SYSTEM.clock.start(HOUR) + 60 * minute + 9,
+            SampleRules(),
+        )
+    assert (departures(inferring), inferring.shares()[0, 0]) == (1, pytest.approx(6 / 60))

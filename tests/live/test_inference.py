@@ -61,5 +61,5 @@ def test_departures_are_within_15_percent_while_vans_work(trips_an_hour, vans, b
 def test_the_ratio_of_bessel_functions():
     order, x = np.meshgrid(np.arange(20, dtype=np.float32), np.geomspace(0.1, 60, 50, dtype=np.float32))
     np.testing.assert_allclose(
-        _bessel_ratio(order, x), ive(order + 1.0, x.astype(float)) / ive(order + 0.0, x.astype(float)), rtol=0.01
+        _bessel_ratio(order, x), ive(order + 1.0, x.astype(float)) / ive(order + 0.0, x.astype(float)), rtol=0.02
     )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bikecast.cli import backtest, demo, forecast, import_, models, observations, plan, serve, simulate, train
+from bikecast.cli import backtest, demo, forecast, import_, init, models, observations, plan, serve, simulate, train
 from bikecast.errors import BikecastError
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 app.command("import")(import_.import_)
 app.command()(train.train)
 app.command()(backtest.backtest)

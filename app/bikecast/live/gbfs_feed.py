@@ -14,6 +14,7 @@ import orjson
 
 from bikecast.data import gbfs
 from bikecast.data.gbfs_status import SystemStatus
+from bikecast.data.system import Station
 from bikecast.dispatch.stock_checks import age_fault
 from bikecast.errors import InvalidInputError, UnavailableError
 from bikecast.live.fetching import Credentials, fetch
@@ -24,6 +25,7 @@ _VEHICLES = "vehicle_status", "free_bike_status"
 _OPTIONAL = _TYPES, *_VEHICLES
 # A storage bucket answers 403 for a file that it does not have.
 _NOT_PUBLISHED = HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.FORBIDDEN
+_FAILURES = TimeoutError, InvalidInputError, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,8 @@ class Feed:
         self._tls = httpx.create_ssl_context()
         self._documents: dict[str, _Cached] = {}
         self._status: SystemStatus | None = None
-        self._failure: str | None = None
+        self.failure: str | None = None
+        """Why the latest reading failed, to read on from "the feed"."""
         self._vehicles_failure: str | None = None
         self._good_until = -math.inf
         self._renewing = asyncio.Lock()
@@ -72,7 +75,21 @@ class Feed:
     @property
     def failing(self) -> bool:
         """Whether the latest reading failed."""
-        return self._failure is not None
+        return self.failure is not None
+
+    async def stations(self) -> list[Station]:
+        """Returns the stations that the feed lists, however old its stock is."""
+        try:
+            async with (
+                asyncio.timeout(self._timeouts.fetch),
+                httpx.AsyncClient(verify=self._tls, timeout=None) as client,
+            ):
+                urls = await self._urls(client)
+                if (information := await self._document(client, _INFORMATION, urls.get(_INFORMATION))) is None:
+                    raise UnavailableError(f"lists no {_INFORMATION}")
+            return gbfs.read_stations(information)
+        except _FAILURES as error:
+            raise UnavailableError(f"the GBFS feed {self._cause(error)}") from None
 
     async def status(self) -> SystemStatus:
         """Returns the stock now, or raises UnavailableError: never an old stock."""
@@ -81,33 +98,34 @@ class Feed:
             if asked >= self._good_until:
                 await self._renew()
         if self._status is None:
-            raise UnavailableError(f"the GBFS feed {self._failure}; post the stock in the request, or try again later")
+            raise UnavailableError(f"the GBFS feed {self.failure}; post the stock in the request, or try again later")
         return self._status
 
     async def _renew(self) -> None:
         try:
             async with asyncio.timeout(self._timeouts.fetch):
-                self._status, self._failure = await self._read(), None
-        except TimeoutError:
-            self._fail(f"did not answer within {self._timeouts.fetch:g} seconds")
-        except InvalidInputError as error:
-            self._fail(f"is unreadable: {error}")
-        except UnavailableError as error:
-            self._fail(str(error))
+                self._status, self.failure = await self._read(), None
+        except _FAILURES as error:
+            self._fail(self._cause(error))
         else:
             # Not earlier than now, so that those who waited for this reading share it.
             self._good_until = max(self._documents[_STATUS].expires, time.monotonic())
         self._on_outcome(self.failing)
 
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"did not answer within {self._timeouts.fetch:g} seconds"
+        return f"is unreadable: {error}" if isinstance(error, InvalidInputError) else str(error)
+
     def _fail(self, cause: str) -> None:
-        self._status, self._failure = None, cause
+        self._status, self.failure = None, cause
         self._good_until = time.monotonic() + self._timeouts.retry
         self._documents.clear()  # the feed may have moved its documents
 
     async def _read(self) -> SystemStatus:
         vehicles_due = asyncio.get_running_loop().time() + self._timeouts.vehicles
         async with httpx.AsyncClient(verify=self._tls, timeout=None) as client:
-            urls = gbfs.read_feed_urls(await self._document(client, _DISCOVERY, str(self._credentials.home)) or {})
+            urls = await self._urls(client)
             station_status = await self._document(client, _STATUS, urls.get(_STATUS))
             if station_status is None:
                 raise UnavailableError(f"lists no {_STATUS}")
@@ -117,6 +135,9 @@ class Feed:
         status = await asyncio.to_thread(gbfs.read_status, station_status, information, types, vehicles)
         self._check_fresh(status, gbfs.read_header(station_status).get("ttl", 0))
         return status
+
+    async def _urls(self, client: httpx.AsyncClient) -> dict[str, str]:
+        return gbfs.read_feed_urls(await self._document(client, _DISCOVERY, str(self._credentials.home)) or {})
 
     def _check_fresh(self, status: SystemStatus, ttl: float) -> None:
         now = time.time()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
 from bikecast.clock import FIRST_YEAR, HOUR_SECONDS
 from bikecast.data import gbfs
@@ -13,6 +14,7 @@ from bikecast.dispatch.stock import free_docks, untrusted
 from bikecast.dispatch.stock_checks import age_fault, match_status
 from bikecast.errors import InvalidInputError
 from bikecast.live.inference import StationStock
+from bikecast.settings import Settings
 
 _CLOCK_SKEW_SECONDS = 15 * 60
 _DAYTIME = range(7, 21)
@@ -34,8 +36,20 @@ class Sample:
     """When the feed wrote the stock, if that was before `moment`."""
 
 
+@dataclass(frozen=True)
+class SampleRules:
+    """What the settings say of one model's samples."""
+
+    returns_when_full: bool = False
+    infers_counts: bool = True
+
+    @classmethod
+    def of(cls, settings: Settings, name: str) -> Self:
+        return cls(name in settings.returns_when_full, name not in settings.no_inference)
+
+
 def take_sample(
-    status: SystemStatus, moment: float, system: System, known: Sequence[Station], returns_when_full: bool = False
+    status: SystemStatus, moment: float, system: System, known: Sequence[Station], rules: SampleRules
 ) -> Sample:
     """Returns the availability of the model's stations `known`. Those whose counts cannot be trusted are left out."""
     columns = match_status(status, system, known)
@@ -53,9 +67,9 @@ def take_sample(
         if by_day:
             renting, returning = renting and row.renting, returning and row.returning
         has_bike = row.valet or bool(row.bikes)
-        has_room = row.valet or free_docks(row, station, returns_when_full) != 0
+        has_room = row.valet or free_docks(row, station, rules.returns_when_full) != 0
         available.setdefault(station.station_id, (renting and has_bike, returning and has_room))
-        if _shows_trips(row, status, moment):
+        if rules.infers_counts and _shows_trips(row, status, moment):
             stock.setdefault(
                 station.station_id, StationStock(row.bikes or 0, row.broken + row.flat, row.renting, row.returning)
             )
@@ -78,7 +92,7 @@ def read_posted_sample(
     document: gbfs.Document,
     system: System,
     known: Sequence[Station],
-    returns_when_full: bool = False,
+    rules: SampleRules,
     information: gbfs.Document | None = None,
     vehicle_types: gbfs.Document | None = None,
 ) -> Sample:
@@ -95,4 +109,4 @@ def read_posted_sample(
         raise InvalidInputError(message, "station_status")
     if fault := age_fault(status, moment):
         raise InvalidInputError(f"station_status is not as of its last_updated: {fault}", "station_status")
-    return take_sample(status, moment, system, known, returns_when_full)
+    return take_sample(status, moment, system, known, rules)

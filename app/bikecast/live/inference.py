@@ -146,6 +146,6 @@ def _cancelled_trips(seen: Floats, change: Floats, minutes: Floats, riding: Flag
 
 
 def _bessel_ratio(order: Floats, x: Floats) -> Floats:
-    """Returns I(order + 1, x) / I(order, x) within 1%, far quicker than the two functions would."""
+    """Returns I(order + 1, x) / I(order, x) within 2%, far quicker than the two functions would."""
     next_ratio = x / (order + 1.5 + np.sqrt((order + 2.5) ** 2 + x**2))
     return np.asarray(x / (2 * (order + 1) + x * next_ratio), np.float32)

@@ -18,8 +18,10 @@ from bikecast.data.gbfs_status import SystemStatus
 from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.stock_request import StockFields
 from bikecast.errors import BikecastError, UnavailableError
+from bikecast.live.feed_address import FeedAddress, feed_address
 from bikecast.live.gbfs_feed import Feed
-from bikecast.live.gbfs_shares import SAMPLE_SECONDS, has_turn, record_sample
+from bikecast.live.gbfs_samples import SampleRules
+from bikecast.live.gbfs_shares import SAMPLE_SECONDS, announce_new_stations, has_turn, record_sample
 from bikecast.live.past_weather import PastWeather
 from bikecast.live.weather_provider import WeatherProvider, can_be_provided
 from bikecast.model.demand.forecaster import Forecaster
@@ -38,27 +40,21 @@ class Feeds:
 
     def __init__(self, service: Service) -> None:
         self._service, settings = service, service.settings
-        self._gbfs: dict[str, Feed] = {}
-        for name, url in settings.gbfs_feeds.items():
-            headers = {key: value.get_secret_value() for key, value in settings.gbfs_headers.get(name, {}).items()}
-            self._gbfs[name] = Feed(url, self._record_gbfs_outcome, headers)
+        self._gbfs: dict[str, tuple[FeedAddress, Feed]] = {}
         self._provider: WeatherProvider | None = None
         if settings.weather_url:
             key = settings.weather_key.get_secret_value() if settings.weather_key else None
             self._provider = WeatherProvider(settings.weather_url, key, self._record_weather_outcome)
+            service.metrics.provider_failures("weather")  # from 0, so that the first failure shows as an increase
         self._past_weather = WeakKeyDictionary[Forecaster, PastWeather]()
-        for provider, is_set_up in (("gbfs", self._gbfs), ("weather", self._provider)):
-            if is_set_up:
-                service.metrics.provider_failures(provider)  # from 0, so that the first failure shows as an increase
 
     async def stock_source(self, name: str, request: StockRequest) -> tuple[StockRequest, SystemStatus | None]:
         """Returns a request with the server's defaults for a model, and the feed's stock if it gives none itself."""
         if request.returns_when_full is None and name in self._service.settings.returns_when_full:
             request = request.model_copy(update={"returns_when_full": True})
         has_own_stock = request.stations is not None or request.station_status is not None
-        if has_own_stock or name not in self._gbfs:
-            return request, None
-        return request, await self._gbfs[name].status()
+        feed = None if has_own_stock else await self._feed(name)
+        return request, await feed.status() if feed else None
 
     async def weather(self, forecaster: Forecaster, request: WindowRequest) -> Sequence[WeatherRow]:
         """Returns the provider's rows for a forecast; none if there is no provider, no need, or no answer in time.
@@ -83,23 +79,37 @@ class Feeds:
                     past.maintain(forecaster)
 
     async def sample(self, name: str) -> None:
-        """Stores a sample of a model's feed, if this worker has the turn."""
-        service, feed = self._service, self._gbfs[name]
+        """Stores a sample of a model's feed, if it has one and this worker has the turn."""
+        try:
+            if feed := await self._feed(name):
+                await self._sample(name, feed)
+        except BikecastError as error:
+            log.warning("no sample of %s: %s", name, error)
+
+    async def _sample(self, name: str, feed: Feed) -> None:
+        service, observations = self._service, self._service.observations
         if feed.failing:  # whoever has the turn, this worker's metrics must learn of a recovery
             with suppress(UnavailableError):
                 await feed.status()
         forecaster = service.registry.forecasters().get(name)
         if not (forecaster and forecaster.stations()):
-            log.warning("BIKECAST_GBFS_FEEDS names %s, which is not a served model with stations", name)
-            return
-        try:
-            if await service.writes.run(partial(has_turn, service.observations, name)):
-                status, returns_when_full = await feed.status(), name in service.settings.returns_when_full
-                await service.writes.run(
-                    partial(record_sample, service.observations, forecaster, status, time.time(), returns_when_full)
-                )
-        except BikecastError as error:
-            log.warning("no sample of %s: %s", name, error)
+            log.warning("%s has a GBFS feed, but is not a served model with stations", name)
+        elif await service.writes.run(partial(has_turn, observations, name)):
+            status, rules = await feed.status(), SampleRules.of(service.settings, name)
+            await service.writes.run(partial(record_sample, observations, forecaster, status, time.time(), rules))
+            if name not in service.settings.gbfs_feeds:  # the model was made from this feed, so it has all its stations
+                await service.writes.run(partial(announce_new_stations, observations, forecaster, status))
+
+    async def _feed(self, name: str) -> Feed | None:
+        """Returns a model's feed. Its address is looked up each time, since the store may gain or change one."""
+        address = await asyncio.to_thread(feed_address, self._service.settings, name)
+        if address is None:
+            self._gbfs.pop(name, None)
+            return None
+        if name not in self._gbfs or self._gbfs[name][0] != address:
+            self._gbfs[name] = address, Feed(address.url, self._record_gbfs_outcome, address.headers)
+            self._service.metrics.provider_failures("gbfs")
+        return self._gbfs[name][1]
 
     def _past_weather_of(self, forecaster: Forecaster) -> PastWeather | None:
         if forecaster not in self._past_weather:
@@ -112,7 +122,7 @@ class Feeds:
         await self._service.writes.run(partial(self._service.observations.add_provided_weather, model, rows))
 
     def _record_gbfs_outcome(self, failed: bool) -> None:
-        self._record_outcome("gbfs", failed, failing=any(feed.failing for feed in self._gbfs.values()))
+        self._record_outcome("gbfs", failed, failing=any(feed.failing for _, feed in self._gbfs.values()))
 
     def _record_weather_outcome(self, failed: bool) -> None:
         self._record_outcome("weather", failed, failing=bool(self._provider and self._provider.failing))
@@ -130,8 +140,9 @@ TheFeeds = Annotated[Feeds, Depends(_feeds)]
 
 
 async def sample_the_feeds(service: Service) -> None:
-    """Records which stations can rent and take back bikes now."""
-    await asyncio.gather(*map(service.part(Feeds).sample, service.settings.gbfs_feeds))
+    """Records what the stations hold now."""
+    names = {*service.settings.gbfs_feeds, *service.registry.forecasters()}
+    await asyncio.gather(*map(service.part(Feeds).sample, names))
 
 
 async def follow_the_weather(service: Service) -> None:

@@ -16,6 +16,7 @@ from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.data.system import Station
 from bikecast.errors import DamagedVersionError, NotFoundError
+from bikecast.live.feed_address import has_feed
 from bikecast.model.inspection.table_inputs import describe_inputs
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.predictor import Predictor
@@ -148,5 +149,5 @@ def _inputs(predictor: Predictor, settings: Settings) -> dict[str, Any]:
         "timezone": model.system.timezone,
         "flows": model.flows,
         "stations": [station.model_dump() for station in predictor.forecaster.stations()],
-        "gbfs_feed": model.name in settings.gbfs_feeds,
+        "gbfs_feed": has_feed(settings, model.name),
     }

@@ -16,7 +16,7 @@ from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.api.validation import validate_bulk
 from bikecast.errors import UnavailableError
-from bikecast.live.gbfs_samples import Sample, read_posted_sample
+from bikecast.live.gbfs_samples import Sample, SampleRules, read_posted_sample
 from bikecast.live.observations.request import DeletionReceipt, ObservationsRequest, Receipt
 from bikecast.model.demand.doubts import DoubtedHour, doubt_documents
 from bikecast.model.demand.forecaster import Forecaster
@@ -40,6 +40,8 @@ router = model_router(lifespan=background_jobs(Job(follow_the_database, FOLLOW_S
 
 def _examples(model: DemandModel) -> Examples:
     # Trying an example really stores it. In the first hour trained on, the imported count wins and none is recent.
+    if not model.metadata.trained_hours[1]:  # here any count would be believed
+        return {"Nothing new": {"counts": []}}
     time = model.system.clock.iso(int(model.metadata.spans[0, 0]))
     station = {"station_id": model.stations[0].station_id} if model.stations else {}
     return {"One hour's counts": {"counts": [{"time": time, **station, **dict.fromkeys(model.flows, 3)}]}}
@@ -54,12 +56,12 @@ async def observe(predictor: DemandPredictor, body: BulkBody, service: TheServic
     by its `trip_id`, and a count by its time and station.
     """
     forecaster = predictor.forecaster
-    returns_when_full = forecaster.model.name in service.settings.returns_when_full
+    rules = SampleRules.of(service.settings, forecaster.model.name)
 
     # Parsing and storing are one piece of work, so that only one body is ever held parsed.
     def store() -> Receipt:
         request = validate_bulk(ObservationsRequest, body)
-        return service.observations.add(forecaster.model, request, _sample(request, forecaster, returns_when_full))
+        return service.observations.add(forecaster.model, request, _sample(request, forecaster, rules))
 
     receipt = await service.writes.run(store)
     service.writes_seen.change()
@@ -89,14 +91,14 @@ async def delete_observations(
     return receipt
 
 
-def _sample(request: ObservationsRequest, forecaster: Forecaster, returns_when_full: bool) -> Sample | None:
+def _sample(request: ObservationsRequest, forecaster: Forecaster, rules: SampleRules) -> Sample | None:
     """Returns the sample in a request's `station_status`, for the stations known once the request is stored."""
     if request.station_status is None:
         return None
     system, stations = forecaster.model.system, forecaster.stations()
     known = with_announced(stations, request.stations) if stations else ()
     return read_posted_sample(
-        request.station_status, system, known, returns_when_full, request.station_information, request.vehicle_types
+        request.station_status, system, known, rules, request.station_information, request.vehicle_types
     )
 
 
