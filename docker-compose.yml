@@ -52,10 +52,32 @@ services:
     profiles: [train]
     entrypoint: [bikecast, train]
     command: [--help]
-    volumes:
+    volumes: &training-volumes
       - store:/store
       - postgres-socket:/run/postgresql
       - ${BIKECAST_DATA:-./data}:/data:ro
+
+  # Trains at its start and then after each pause. A run that fails, or whose version is refused, is only logged.
+  retrain:
+    <<: *bikecast
+    profiles: [retrain]
+    init: true
+    restart: unless-stopped
+    environment:
+      <<: *settings
+      RETRAIN_ARGUMENTS: ${BIKECAST_RETRAIN:-}
+      RETRAIN_PAUSE: ${BIKECAST_RETRAIN_PAUSE:-24h}
+    entrypoint: [sh, -c]
+    command:
+      - |
+        : "$${RETRAIN_ARGUMENTS:?set BIKECAST_RETRAIN, as in '--name town'}"
+        while :; do
+          bikecast train $$RETRAIN_ARGUMENTS --with-observations
+          sleep "$$RETRAIN_PAUSE" || exit
+        done
+    healthcheck:
+      disable: true # the image's asks a server
+    volumes: *training-volumes
 
   # Each replica is a service with a port of its own: with a range, two that start together race for the same one.
   replica:

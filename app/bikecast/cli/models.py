@@ -107,7 +107,11 @@ def _describe(store: "Store", name: str, version: str) -> str:
     except DamagedVersionError as error:
         return str(error)
     parts = [f"{manifest.get('kind', ''):<6}", f"trained {manifest['created'][:16]}Z"]
-    if (data := manifest.get("data", {})).get("first"):
+    if (data := manifest.get("data", {})).get("untrained"):
+        parts.append("no counts yet")
+    elif data.get("first"):
         parts.append(f"data {str(data['first'])[:10]} to {str(data['last'])[:10]}")
+    if data.get("inferred_hours"):
+        parts.append(f"{data['inferred_hours']:,} hours inferred")
     parts += [f"{score}={value:.4g}" for score, value in manifest.get("scores", {}).items() if value is not None]
     return "  ".join(parts)

@@ -12,8 +12,13 @@ from bikecast.errors import InvalidInputError
 
 
 def train(
-    data: Annotated[Path, typer.Argument(help="A data set folder, the UCI hour.csv, or with --recipe any table.")],
     name: Annotated[str, typer.Option(help="The model's name in the store.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(
+            help="A data set folder, the UCI hour.csv, or with --recipe any table. --with-observations needs none."
+        ),
+    ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Learn only from the hours before this.")] = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME_OR_FILE", help="Train a table model instead.")] = None,
     seed: SeedOption = 0,
@@ -25,7 +30,7 @@ def train(
         ),
     ] = None,
     with_observations: Annotated[
-        bool, typer.Option("--with-observations", help="Add what the service was sent for this model.")
+        bool, typer.Option("--with-observations", help="Add what the service was sent or inferred for this model.")
     ] = False,
     shareable: Annotated[
         bool, typer.Option("--shareable", help="Keep no rows of the data in the version: no last weeks, no report.")

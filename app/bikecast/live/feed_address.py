@@ -43,10 +43,10 @@ def has_feed(settings: Settings, name: str) -> bool:
 
 def with_set_headers(address: FeedAddress, settings: Settings, name: str) -> FeedAddress:
     """Returns an address with the headers in BIKECAST_GBFS_HEADERS in place of its own of the same names."""
-    in_settings = settings.gbfs_headers.get(name, {})
-    headers = {header.lower(): value for header, value in address.headers.items()}
-    headers |= {header.lower(): value.get_secret_value() for header, value in in_settings.items()}
-    return address.model_copy(update={"headers": headers})
+    in_settings = {header: value.get_secret_value() for header, value in settings.gbfs_headers.get(name, {}).items()}
+    replaced = {header.lower() for header in in_settings}
+    own = {header: value for header, value in address.headers.items() if header.lower() not in replaced}
+    return address.model_copy(update={"headers": own | in_settings})
 
 
 def remember_feed(settings: Settings, name: str, address: FeedAddress | None) -> None:

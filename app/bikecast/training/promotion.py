@@ -92,6 +92,13 @@ def weather_hours(history: History) -> dict[str, int]:
     return {column: hours for column, hours in zip(WEATHER_COLUMNS, known, strict=True) if hours}
 
 
+def inferred_hours(history: History) -> int:
+    """Returns how many hours have only inferred counts, for the manifest."""
+    if history.inferred is None:
+        return 0
+    return int((history.inferred.any(axis=(1, 2)) & np.isnan(history.real_counts()).all(axis=(1, 2))).sum())
+
+
 def why_data_is_worse(current: TrainedVersion, new: TrainedVersion) -> list[str]:
     """Returns each way in which the new version's data is for another system, older, or poorer."""
     if difference := why_different(current.identity, new.identity):
@@ -138,11 +145,16 @@ def _promoted_latest_first(store: Store, name: str) -> list[str]:
 
 
 def _older_or_shorter(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
-    if new.end_hour <= current.end_hour - _OLDER_BY_HOURS:
-        new_end, current_end = (current.model.system.clock.iso(v.end_hour - 1)[:10] for v in (new, current))
+    hours, end = current.counted_hours, current.end_hour
+    if current.real_hours < hours and new.real_hours == new.counted_hours:
+        # Real counts need not reach as far as inferred ones. A version holds only the real ones among its last weeks.
+        held = np.flatnonzero(~np.isnan(current.history.counts).all(axis=(1, 2))) + current.history.first_hour
+        hours, end = current.real_hours, int(held[-1]) + 1 if len(held) else 0
+    if hours and new.end_hour <= end - _OLDER_BY_HOURS:
+        new_end, current_end = (current.model.system.clock.iso(hour - 1)[:10] for hour in (new.end_hour, end))
         yield f"its data is older: it ends on {new_end}, not on {current_end}"
-    if new.counted_hours < _PART_KEPT * current.counted_hours:
-        yield f"its data is shorter: {new.counted_hours // 24:,} days of counts, not {current.counted_hours // 24:,}"
+    if new.counted_hours < _PART_KEPT * hours:
+        yield f"its data is shorter: {new.counted_hours // 24:,} days of counts, not {hours // 24:,}"
 
 
 def _lost_inputs(current: TrainedVersion, new: TrainedVersion) -> Iterator[str]:
@@ -169,7 +181,8 @@ def _lost_weather(current: TrainedVersion, new: TrainedVersion) -> list[str]:
     hours_before, hours_now = (model.manifest["data"].get("weather_hours") for model in (had, has))
     if hours_before is None or hours_now is None:  # the first release did not record them
         return [column for column in had.weather_columns if column not in has.weather_columns]
-    expected = _PART_KEPT * min(new.counted_hours / current.counted_hours, 1)  # shorter data is an objection of its own
+    # Shorter data is an objection of its own.
+    expected = _PART_KEPT * min(new.counted_hours / max(current.counted_hours, 1), 1)
     return [name for name in had.weather_columns if hours_now.get(name, 0) < expected * hours_before.get(name, 0)]
 
 
@@ -177,7 +190,8 @@ def _lost_stations(current: TrainedVersion, new: TrainedVersion) -> Iterator[str
     """Names the stations in use that are lost. One that closed long ago may drop out of a rolling window."""
     active = _active_stations(current)
     columns = columns_in(new.model.stations, active)
-    if lost := [station.station_id for position, station in enumerate(active) if position not in columns]:
+    lost = [station.station_id for position, station in enumerate(active) if position not in columns]
+    if lost and current.real_hours:  # a feed also lists stations that are too new or too quiet to be in trip files
         yield f"it has lost {len(lost):,} of {len(active):,} stations in use: {some_of(lost)}"
     for attribute, plural in (("capacity", "capacities"), ("latitude", "positions")):
         had = [column for position, column in columns.items() if getattr(active[position], attribute) is not None]

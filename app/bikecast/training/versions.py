@@ -43,6 +43,11 @@ class TrainedVersion:
         return int(np.diff(self.spans).sum())
 
     @property
+    def real_hours(self) -> int:
+        """How many of the counted hours were not only inferred from the stock."""
+        return self.counted_hours - int(self.model.manifest["data"].get("inferred_hours", 0))
+
+    @property
     def has_counts(self) -> bool:
         return not np.isnan(self.history.counts).all()
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bikecast.data.history import DataSet
-from bikecast.errors import InvalidInputError
+from bikecast.errors import InvalidInputError, NotFoundError
 from bikecast.live.observations import Observations
+from bikecast.model.demand.model import DemandModel
 from bikecast.predictor.checks import whole_number
 from bikecast.predictor.inputs import Time, parse_hour
 from bikecast.settings import Settings
@@ -15,7 +16,7 @@ from bikecast.training import backtest
 from bikecast.training.demand import observed
 from bikecast.training.demand import train as demand
 from bikecast.training.demand.descent import Progress
-from bikecast.training.promotion import served_model
+from bikecast.training.promotion import check_kind, served_model
 from bikecast.training.recipes.train import train_recipe
 from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
 from bikecast.workflows.events import with_events
@@ -45,8 +46,8 @@ class TrainingResult:
 
 
 def train(
-    data: Source | DataSet,
-    name: str,
+    data: Source | DataSet | None = None,
+    name: str | None = None,
     *,
     store: Location | None = None,
     until: Time | None = None,
@@ -60,13 +61,19 @@ def train(
 ) -> TrainingResult:
     """Trains a demand model on a data set folder, or with `recipe` a table model on a table, and stores it.
 
+    With no `data`, `with_observations` trains on what the current version holds and what was observed.
+
     The version becomes current unless there are `objections`; `promote=True` or `False` decides instead. The options
     are those of `bikecast train`. An `effort` below 1 gives a quicker and rougher demand model, for trials.
     """
+    if name is None:
+        raise InvalidInputError("name: give the model's name", "name")
+    if data is None and not with_observations:
+        raise InvalidInputError("give DATA, or --with-observations to learn from what the service has seen", "data")
     settings = Settings(store=store)
     models, seed = Store(settings.store), whole_number(seed, "seed", 0, MAX_SEED)
     if recipe is not None:
-        if until is not None or with_observations:
+        if data is None or until is not None or with_observations:
             raise InvalidInputError("--until and --with-observations are for demand models, not for a --recipe")
         with as_files([data], "data") as (table,):
             made = train_recipe(table, str(recipe), name, models, seed, promote is not False, progress, not shareable)
@@ -75,13 +82,15 @@ def train(
             name, made.version, folder, promote is not False, made.scores, made.summary(), made.warnings
         )
 
-    learned, effort = data_set(data), check_effort(effort)
+    current = served_model(models, name) if with_observations else None
+    learned, effort = _held(current, models, name) if data is None else data_set(data), check_effort(effort)
     end = None if until is None else parse_hour(until, learned.system.clock, "until")
     claim_observations(settings, name)
     if with_observations:
         with closing(Observations(settings.database)) as observations:
-            learned = observed.with_observations(learned, observations, name, judge=served_model(models, name))
+            learned = observed.with_observations(learned, observations, name, judge=current)
     learned = with_events(learned, settings, name)
+    warnings = _lost_history(current, learned) if current and data is None else []
     if end is not None:
         learned = backtest.until(learned, end)
     trained = demand.train(learned, name, models, seed, promote, effort, progress, keep_counts=not shareable)
@@ -92,9 +101,24 @@ def train(
         promoted=trained.promoted,
         scores=trained.scores,
         summary=_summary(trained),
-        warnings=trained.warnings,
+        warnings=warnings + trained.warnings,
         objections=trained.objections,
     )
+
+
+def _held(current: DemandModel | None, models: Store, name: str) -> DataSet:
+    if current is None:
+        check_kind(models, name, "demand")
+        raise NotFoundError(f"{name} has no current version to learn from; give DATA, or run `bikecast init`", "name")
+    return observed.held_by(current)
+
+
+def _lost_history(current: DemandModel, data: DataSet) -> list[str]:
+    """Warns if the current version learned from days that neither it nor the observations hold."""
+    if days := observed.hours_lost(current, data.history) // 24:
+        lacks = f"lacks {days:,} of the days that version {current.version} was trained on"
+        return [f"This version {lacks}. To keep imported days, give their data set as DATA."]
+    return []
 
 
 def _summary(trained: demand.Trained) -> str:

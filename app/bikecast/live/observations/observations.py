@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sqlalchemy import Table
 
+from bikecast.data.arrays import Integers
 from bikecast.data.events import Event
 from bikecast.data.history import WHOLE_SYSTEM, History
 from bikecast.data.identity import Identity
@@ -138,6 +139,11 @@ class Observations:
         if snapshot and snapshot.revision and not snapshot.directory.label:
             with self._revising(model):
                 pass  # every write labels its key
+
+    def counted_hours(self, name: str, identity: Identity) -> Integers:
+        """Returns, in order, the hours of a name's system that have counts."""
+        with self._database.reading() as records:
+            return (self._find(records, SystemMatcher(name, identity)) if records else Snapshot(name)).counted
 
     def finished(self, name: str, first: int, end: int, identity: Identity) -> tuple[tuple[Station, ...], History]:
         """Returns what training may learn from: the other stations, and these hours without their partial counts."""

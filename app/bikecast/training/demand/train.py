@@ -66,7 +66,7 @@ def initialise(system: System, stations: Sequence[Station], name: str, store: St
     hour = system.clock.current_hour()
     fitted = untrained(_placed(system, stations), stations, hour)
     now = system.clock.iso(hour)
-    data = {"first": now, "last": now, "weather_hours": {}, "synthetic": system.synthetic}
+    data = {"first": now, "last": now, "untrained": True, "weather_hours": {}, "synthetic": system.synthetic}
     version = store.add(name, fitted.files, fitted.manifest | {"scores": {}, "credit": system.credit, "data": data})
     store.promote(name, version)
     return version
@@ -135,7 +135,7 @@ def _objections(
         head_to_head = promotion.head_to_head(current, new, full_trial, data, origins)
     if head_to_head and head_to_head.is_worse:
         objections.append(f"it forecasts worse: {head_to_head}")
-    if loss := loss_to_the_weekly_mean(new.manifest["scores"]):
+    if current.counted_hours and (loss := loss_to_the_weekly_mean(new.manifest["scores"])):
         objections.append(f"it {loss}")
     return objections, head_to_head
 
@@ -160,6 +160,7 @@ def _describe(data: DataSet) -> dict[str, object]:
         "first": clock.iso(history.first_hour),
         "last": clock.iso(history.end_hour - 1),
         "weather_hours": promotion.weather_hours(history),
+        "inferred_hours": promotion.inferred_hours(history),
         "sha256": digest.hexdigest(),
         "synthetic": data.system.synthetic,
     }
