@@ -71,7 +71,8 @@ function about({ model, version, data, scores, timezone, credit }) {
   return [
     `${model}, version ${version}`,
     timezone && `times in ${timezone}`,
-    timezone && `trained on ${data.synthetic ? "synthetic " : ""}counts up to ${date(data.last)}`,
+    timezone && data.untrained && "not yet trained on this system",
+    timezone && !data.untrained && `trained on ${data.synthetic ? "synthetic " : ""}counts up to ${date(data.last)}`,
     scores.gain > 0 && `${percent(scores.gain)} less loss than the weekly mean on held-out days`,
     credit,
   ];
