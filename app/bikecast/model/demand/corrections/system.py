@@ -98,6 +98,8 @@ class SystemCorrection(nn.Module):
         one_hour = Calendar(*(torch.zeros(1, dtype=kind) for kind in 3 * [torch.int64] + 3 * [torch.bool]))
         sizes = {group: values.size(1) for group, values in calendar_features(one_hour).items()}
         self.settings, self.groups, self.causes = settings, [*sizes, "damping", "temperature"], list(prior.noise)
+        # The more counts training had, the more of the coefficients' uncertainty is in the dispersion that it fitted.
+        self.unsure_share = settings.youth**2
         groups = [position for position, group in enumerate(self.groups) for _ in range(sizes.get(group, 1))]
         self.register_buffer("group_of_feature", torch.tensor(groups))
         self.register_buffer("lifetimes", torch.tensor(settings.lifetimes))
@@ -166,16 +168,16 @@ class SystemCorrection(nn.Module):
         coefficients = self._variances() * ((fading_weights(features.size(0), self.lifetimes) * weights) @ features)
         coefficients[-1] += (shift_variance @ weights) * (self.group_of_feature == self.groups.index("level"))
         unsure = self.prior().covariance
-        if self.settings.youth > 0:
+        if self.unsure_share > 0:
             lasting = self._variances()[-2:].T @ fading_weights(features.size(0), self.lifetimes[-2:])
             explained = solve_triangular(factor, features * lasting.T, upper=False)
-            unsure = unsure - self.settings.youth * explained.T @ explained
+            unsure = unsure - self.unsure_share * explained.T @ explained
         volatility = self.volatility(innovations, due)[-1]
         return SystemPosterior(coefficients, leftovers[-1], volatility, self._balance(counts, expected), unsure)
 
     def prior(self) -> SystemPosterior:
         """What is believed before any count: no correction."""
-        unsure = torch.diag(self.settings.youth * self._variances()[-2:].sum(0))
+        unsure = torch.diag(self.unsure_share * self._variances()[-2:].sum(0))
         none = torch.zeros(1)
         return SystemPosterior(torch.zeros_like(self._variances()), none, none, none, unsure)
 
