@@ -31,5 +31,5 @@ def test_figures_come_by_lead_hour_and_station_with_the_failed_trips(town):
 
 
 def test_more_days_than_the_data_can_spare_are_refused(city):
-    with pytest.raises(InvalidInputError, match="leave 60 days"):
-        evaluate(city.data, days=65)
+    with pytest.raises(InvalidInputError, match="leave 69 days"):
+        evaluate(city.data, days=70)

@@ -16,6 +16,8 @@ from bikecast.model.demand.settings import DemandSettings, default_settings
 from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.backtest import ObservedHistory
+from bikecast.training.demand.pretrained import shipped
+from bikecast.training.demand.youth import settings_for
 from tests.conftest import END
 from tests.demand import ask, editable, true_weather
 from tests.test_docs import blocks
@@ -63,4 +65,4 @@ def test_the_file_names_no_folder(trained_store):
 
 def test_the_manifest_lists_the_settings(trained_store):
     listed = Store(trained_store).read("town").manifest["settings"]
-    assert DemandSettings.model_validate(listed) == default_settings()
+    assert DemandSettings.model_validate(listed) == settings_for(default_settings(), 70 * 24, shipped().about)

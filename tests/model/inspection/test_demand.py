@@ -112,7 +112,7 @@ def test_each_cause_lands_in_its_own_factor(series):
     assert usual["factors"]["time_of_week"][3] < 0.3 < 1.3 < usual["factors"]["time_of_week"][17]
     assert usual["factors"]["holiday"] == pytest.approx(1, abs=1e-4)
     assert usual["factors"]["weather"][17] == pytest.approx(1, abs=0.2)
-    assert wet["factors"]["weather"][17] < 0.6
+    assert wet["factors"]["weather"][17] < 0.4  # the town keeps 0.27 of its riders
     assert wet["factors"]["season"] == pytest.approx(usual["factors"]["season"])
     assert "weather -" in wet["reasons"][17]
     assert independence_day["factors"]["holiday"][8] < 0.7

@@ -65,5 +65,5 @@ def _climate(history: History, shared: SharedInputs) -> list[ChannelClimate]:
             seen, used = seen[-_MONTH_HOURS:], used - _YEARLY_TERMS
         typical = np.zeros(len(terms))
         typical[:used] = np.linalg.lstsq(terms[:used, seen].T, values[seen], rcond=1e-2)[0]
-        climate.append(ChannelClimate(channel, typical.tolist(), limits))
+        climate.append(ChannelClimate(channel, typical.tolist(), limits, channel.in_rain))
     return climate

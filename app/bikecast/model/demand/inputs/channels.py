@@ -70,6 +70,8 @@ class Channel:
     """For what can only lower demand: the log trips that one unit is taken to cost before any data is seen."""
     has_cycles: bool = True
     """Whether its typical value changes with the hour and the season."""
+    in_rain: float | None = None
+    """Its usual value in steady rain. Networks learn a part of the rain's effect from it."""
 
     @property
     def input_names(self) -> list[str]:
@@ -83,10 +85,10 @@ _RAIN_AVERAGES = {"last_hour": -0.8, "past_hours": -4, "past_day": -14, "ahead":
 # Those with `damping` come last.
 CHANNELS = (
     Channel("temperature", ("temperature_c",), 60, _warmth, {"past_day": -16, "ahead": 6}),
-    Channel("humidity", ("humidity_pct",), 12, averages={"past_hours": -5}),
+    Channel("humidity", ("humidity_pct",), 12, averages={"past_hours": -5}, in_rain=93),
     Channel("wind", ("wind_kmh",), 8),
     Channel("heat", ("temperature_c",), 24, _heat, damping=0.3),
-    Channel("cloud", ("cloud_pct", "condition"), 8, _cloud_cover, damping=0.1, has_cycles=False),
+    Channel("cloud", ("cloud_pct", "condition"), 8, _cloud_cover, damping=0.1, has_cycles=False, in_rain=0.95),
     Channel("rain", _RAIN_FIELDS, 3, _wetness, _RAIN_AVERAGES, damping=0.35, has_cycles=False),
     Channel("rain_amount", _RAIN_FIELDS, 2, _rain_amount, damping=0.25, has_cycles=False),
     Channel("snow", ("snowfall_cm",), 2, _logarithm, {"past_days": -40}, damping=0.15),

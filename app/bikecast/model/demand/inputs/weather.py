@@ -23,6 +23,8 @@ class ChannelClimate:
     """Its usual value, as weights of `climate_terms`."""
     limits: Sequence[float]
     """The lowest and the highest value that the network is asked about."""
+    in_rain: float | None = None
+    """What stands in for it while it is unknown and it rains."""
 
 
 def climate_terms(first_hour: int, hours: int, year_days: float = YEAR_DAYS) -> Tensor:
@@ -54,6 +56,8 @@ class WeatherEncoder(nn.Module):
     typical_weights: Tensor
     limits: Tensor
     persistence_hours: Tensor
+    in_rain: Tensor
+    follows_rain: Tensor
     sources: Tensor
     kernels: Tensor
     means: Tensor
@@ -66,6 +70,7 @@ class WeatherEncoder(nn.Module):
         self.fields = [name for name in WEATHER_COLUMNS if any(name in channel.fields for channel in channels)]
         self.names = [name for channel in channels for name in channel.input_names]
         self.damping_inputs = sum(len(channel.input_names) for channel in channels if channel.damping is not None)
+        self.rain = list(self.channels).index("rain") if "rain" in self.channels else -1
         self.hours_before, self.hours_after = HOURS_BEFORE, HOURS_AFTER
         self.measures = nn.ModuleList(Measure(channel, self.fields) for channel in channels)
         scaling = scaling.of(self.names)
@@ -73,6 +78,8 @@ class WeatherEncoder(nn.Module):
             "typical_weights": [seen.typical for seen in climate],
             "limits": [seen.limits for seen in climate],
             "persistence_hours": [[channel.persistence_hours] for channel in channels],
+            "in_rain": [[seen.in_rain or 0] for seen in climate],
+            "follows_rain": [[seen.in_rain is not None] for seen in climate],
             "kernels": [[_kernel(hours)] for channel in channels for hours in (0, *channel.averages.values())],
             "means": scaling.means,
             "factors": [1 / deviation if deviation else 0 for deviation in scaling.deviations],
@@ -104,6 +111,9 @@ class WeatherEncoder(nn.Module):
         last_known = (position * ~unknown).cummax(-1).values
         anomaly = (values - typical).nan_to_num(0.0).gather(-1, last_known)
         values = typical + anomaly * torch.exp(((last_known - position) / self.persistence_hours).clamp(min=-30.0))
+        if self.rain >= 0:
+            wetness = measured[self.rain].nan_to_num(0.0)[:, None]
+            values = torch.lerp(values, self.in_rain, unknown * self.follows_rain * wetness)
         values = values.clamp(self.limits[:, :1], self.limits[:, 1:])
         inputs = conv1d(values.index_select(1, self.sources), self.kernels, groups=self.sources.size(0)).transpose(1, 2)
         return ((inputs - self.means) * self.factors).contiguous(), unknown.narrow(-1, self.hours_before, hours)
