@@ -253,3 +253,11 @@ def test_moves_keep_every_limit(forecaster, request_):
     for station in advice["stations"]:
         assert 0 <= station["target"] <= station["usable_docks"]
         assert (np.add(station["chance_empty"], station["chance_full"]) <= 1.002).all()
+
+
+def test_the_failure_that_comes_first_is_named_though_the_other_is_the_larger(forecaster):
+    stations = [row for bikes in (0, 20) for row in ask(forecaster, "12:00", stations=stock(*[bikes] * 12))["stations"]]
+    early = [row for row in stations if row["act_by"] and row["act_by"] < f"{MONDAY}T14"]
+    assert {(row["bikes"], row["fails_first"]) for row in early} == {(0, "pickups"), (20, "returns")}
+    assert any(max(row["failures_now"], key=row["failures_now"].get) != row["fails_first"] for row in early)
+    assert all((row["act_by"] is None) == (row["fails_first"] is None) for row in stations)

@@ -1,6 +1,6 @@
 """The simulator, and the two things that run on it: the backtest of vans and the demo."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ import pytest
 from bikecast.cli.demo_operator import Operator
 from bikecast.data.simulation import SYSTEM, simulate
 from bikecast.data.system import Station
+from bikecast.dispatch.plans.fleet import Fleet, FleetPlanRequest, FleetRequest, StopsRequest
 from bikecast.dispatch.plans.planner import plan
-from bikecast.dispatch.plans.request import PlanRequest
 from bikecast.dispatch.simulator import Order, Ride, Simulator, Totals, trips_from_counts
 from bikecast.errors import InvalidInputError
 from bikecast.live.observations.request import ObservationsRequest
@@ -78,20 +78,31 @@ def test_a_replay_of_vans_needs_stations(forecaster, city):
 
 
 def test_the_demo_s_vans_follow_the_plans_and_its_hours_are_posted_once(forecaster, next_days, monkeypatch):
-    operator, posted = Operator(next_days, END, seed=0), []
+    operator, posted, fleet = Operator(next_days, END, seed=0), [], Fleet()
 
-    def service(route, body):
-        if route == "plan":
-            return plan(forecaster, PlanRequest.model_validate(body))
-        ObservationsRequest.model_validate(body)
-        return posted.extend(datetime.fromisoformat(row["time"]).hour for row in body["counts"])
+    def service(method, route, body=None):
+        nonlocal fleet
+        if route == "observations":
+            ObservationsRequest.model_validate(body)
+            return posted.extend(datetime.fromisoformat(row["time"]).hour for row in body["counts"])
+        if route == "fleet/plan":
+            routes = plan(forecaster, fleet.plan_request(FleetPlanRequest(**body), SYSTEM.clock))
+            fleet = fleet.following(routes, fleet)
+            return routes
+        if route == "fleet/stops":
+            fleet = fleet.reported(StopsRequest(**body).stops, forecaster.stations(), datetime.now(UTC))
+        if method == "PUT":
+            fleet = fleet.entered(FleetRequest(**body), forecaster.stations())
+        return fleet.model_dump()
 
-    monkeypatch.setattr("bikecast.cli.demo_operator._post", service)
+    monkeypatch.setattr("bikecast.cli.demo_operator._ask", service)
+    operator.enter_fleet("fleet")
     for minute in range(5, 150, 20):
         operator.report("observations", ZERO + 60 * minute)
-        operator.dispatch("plan", ZERO + 60 * minute)
+        operator.dispatch("fleet", ZERO + 60 * minute)
     assert posted == [0] * 12 + [1] * 12
     assert operator.town.totals.bikes_moved > 10
+    assert [van.bikes for van in fleet.vans] == [van.bikes for van in operator.town.vans]
     assert "Van 1" in operator.work_orders()
     rows = operator.station_status(ZERO + 9000)["stations"]
     assert [row["num_bikes_available"] + row["num_docks_available"] for row in rows] == operator.town.docks.tolist()

@@ -61,14 +61,18 @@ def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> No
         train(until(town, now), NAME, Store(folder), seed, effort=_EFFORT, progress=progress)
 
     operator, address, terminal = Operator(town, now, seed), f"http://{HOST}:{port}/", sys.stdout
+    model_url = f"{address}v1/models/{NAME}/"
 
     def accompany(site: str) -> None:
         _wait_until_served(port)
+        typer.echo("Planning the vans' first routes.", terminal)
+        operator.enter_fleet(f"{model_url}fleet")
+        operator.make_round(model_url)
         typer.echo(f"The synthetic town's dashboard is at {address} (Ctrl+C stops it and removes the town).", terminal)
         typer.echo(f"Its vans follow the plans. Their work orders are at {site}{ORDERS_PATH}", terminal)
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        operator.keep_dispatching(f"{address}v1/models/{NAME}/")
+        operator.keep_dispatching(model_url)
 
     # The log of requests would bury the address.
     with operator.site(HOST) as site, Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):

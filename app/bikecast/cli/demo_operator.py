@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -11,19 +12,17 @@ import httpx
 import numpy as np
 import orjson
 
-from bikecast.clock import HOUR_SECONDS
 from bikecast.data.history import DataSet
 from bikecast.data.hourly_weather import Weather
 from bikecast.dispatch.plans import orders
-from bikecast.dispatch.plans.answer import Plan
-from bikecast.dispatch.simulator import Simulator, trips_from_counts
+from bikecast.dispatch.plans.answer import Plan, PlannedStop
+from bikecast.dispatch.simulator import VAN_CAPACITY, Simulator, trips_from_counts
 
 ORDERS_PATH = "/orders"
 
-_ROUND_SECONDS = 60
+_ROUND_SECONDS, _PLAN_SECONDS, _TIMEOUT_SECONDS = 30, 300, 300
 _HOURS_WITHOUT_VANS = 8  # before the demo begins, so that there is work to do
-_HOURS_PLANNED = 4
-_STATIONS_A_VAN = 60
+_STATIONS_A_VAN, _FEWEST_VANS = 60, 2
 
 
 class Operator:
@@ -35,13 +34,14 @@ class Operator:
             town.history.between(first_hour - _HOURS_WITHOUT_VANS, town.history.end_hour),
         )
         trips = trips_from_counts(history, clock, np.random.default_rng(seed))
-        vans = -(-len(town.stations) // _STATIONS_A_VAN)
+        vans = max(_FEWEST_VANS, -(-len(town.stations) // _STATIONS_A_VAN))
         self.town = Simulator(town.stations, clock, history.first_hour, trips, vans)
         self.town.advance(clock.start(first_hour))
         self.town.take_counts()  # the model was trained on these hours
         self._weather = Weather.of(np.arange(history.first_hour, history.end_hour), history.weather)
         self._unsent: list[dict[str, Any]] = []
         self._plan: Plan | None = None
+        self._stops_given: dict[str, list[PlannedStop]] = {str(number + 1): [] for number in range(vans)}
         self._lock = threading.Lock()  # the feed answers in threads of its own
 
     def station_status(self, now: float) -> dict[str, Any]:
@@ -65,26 +65,50 @@ class Operator:
         if self._unsent:
             clock, hours = self.town.clock, len(self._unsent) // len(self.town.ids)
             weather = self._weather.rows(clock, clock.hour_at(now) - hours, clock.hour_at(now))
-            _post(url, {"counts": self._unsent, "weather": weather})
+            _ask("POST", url, {"counts": self._unsent, "weather": weather})
             self._unsent = []
 
+    def enter_fleet(self, url: str) -> None:
+        """Stores the vans, as a dispatcher does once."""
+        places = [self.town.ids[van.station] for van in self.town.vans]
+        vans = zip(self._stops_given, places, strict=True)
+        _ask("PUT", url, {"vans": [{"id": name, "capacity": VAN_CAPACITY, "station_id": at} for name, at in vans]})
+
     def dispatch(self, url: str, now: float) -> None:
-        """Asks for a plan, and gives it to the vans."""
+        """Reports the stops made to the fleet at `url`, plans again if that is due, and gives the vans their stops."""
         with self._lock:
             self.town.advance(now)
-            stops_made = self.town.totals.stops
-            request = self.town.plan_request(shift_end=now + _HOURS_PLANNED * HOUR_SECONDS)
-        self._plan = plan = _post(url, request)
+            stops_made, reports, stock = self.town.totals.stops, self._take_reports(), self.town.plan_request(now)
+        fleet = _ask("POST", f"{url}/stops", {"stops": reports})
+        is_recent = (
+            fleet["planned_at"] and now - datetime.fromisoformat(fleet["planned_at"]).timestamp() < _PLAN_SECONDS
+        )
+        if not (self._plan and is_recent) or any(van["off_plan"] for van in fleet["vans"]):
+            self._plan = _ask("POST", f"{url}/plan", {"start": stock["start"], "stations": stock["stations"]})
+            fleet = _ask("GET", url)
+        stops = {van["id"]: van["stops"] for van in fleet["vans"]}
         with self._lock:
             if self.town.totals.stops == stops_made:  # or else a stop that was made meanwhile would be made again
-                self.town.assign(self.town.orders_of(plan))
+                self._stops_given = {name: stops.get(name, []) for name in self._stops_given}
+                self.town.assign(self.town.orders_of(self._stops_given.values()))
+
+    def _take_reports(self) -> list[dict[str, Any]]:
+        """Returns what the drivers say of the stops that they have made since the last call."""
+        reports = []
+        for (name, stops), van in zip(self._stops_given.items(), self.town.vans, strict=True):
+            while len(stops) > len(van.orders):
+                reports.append({"van": name, "station_id": stops.pop(0)["station_id"], "bikes": van.bikes})
+        return reports
+
+    def make_round(self, model_url: str) -> None:
+        with suppress(httpx.HTTPError):  # the next round tries again
+            self.report(f"{model_url}observations", time.time())
+            self.dispatch(f"{model_url}fleet", time.time())
 
     def keep_dispatching(self, model_url: str) -> None:
         while True:
-            with suppress(httpx.HTTPError):  # the next round tries again
-                self.report(f"{model_url}observations", time.time())
-                self.dispatch(f"{model_url}plan", time.time())
             time.sleep(_ROUND_SECONDS)
+            self.make_round(model_url)
 
     def work_orders(self) -> str:
         return orders.to_html(self._plan) if self._plan else '<meta http-equiv="refresh" content="2">Planning...'
@@ -122,7 +146,7 @@ class Operator:
                 server.shutdown()
 
 
-def _post(url: str, body: dict[str, Any]) -> Any:
-    headers = {"Content-Type": "application/json"}
-    reply = httpx.post(url, content=orjson.dumps(body), headers=headers, timeout=_ROUND_SECONDS, trust_env=False)
+def _ask(method: str, url: str, body: dict[str, Any] | None = None) -> Any:
+    content, headers = orjson.dumps(body) if body else None, {"Content-Type": "application/json"}
+    reply = httpx.request(method, url, content=content, headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False)
     return reply.raise_for_status().json()

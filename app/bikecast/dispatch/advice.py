@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bikecast.dispatch.situation import Situation
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecaster import Forecaster
 
+_FAILURES: Final = "pickups", "returns"
 _TOLERATED_FAILURES = 0.5
 _TOLERATED_PART = 0.25  # of what a move would avoid
 
@@ -81,6 +83,8 @@ class _Adviser:
         empty, full = _rounded(trajectory.empty[ends_an_hour].T), _rounded(trajectory.full[ends_an_hour].T)
         act_by = [*window.iso(window.hour_starts[hour_of_period].tolist()), None]
         tolerable_periods = (trajectory.failures.sum(axis=-1).cumsum(axis=0) < _TOLERATED_FAILURES).sum(axis=0)
+        until_then = np.arange(len(trajectory.failures))[:, None, None] <= tolerable_periods[:, None]
+        first = (trajectory.failures * until_then).sum(axis=0).argmax(axis=-1)
         return [
             StationAdvice(
                 station_id=station.station_id,
@@ -100,6 +104,7 @@ class _Adviser:
                 chance_empty=empty[place],
                 chance_full=full[place],
                 act_by=act_by[tolerable_periods[place]],
+                fails_first=_FAILURES[first[place]] if act_by[tolerable_periods[place]] else None,
             )
             for place, station in enumerate(stations)
         ]

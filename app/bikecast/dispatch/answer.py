@@ -39,6 +39,9 @@ class StationAdvice(TypedDict):
     chance_empty: Annotated[list[float], Field(description="At the end of each hour of `times`, with no new move.")]
     chance_full: list[float]
     act_by: Annotated[Time | None, Field(description="The start of the hour in which expected failures pass one half.")]
+    fails_first: Annotated[
+        Literal["pickups", "returns"] | None, Field(description="Which make up most of the failures by then.")
+    ]
 
 
 MoveAdvice = TypedDict(
@@ -56,6 +59,7 @@ MoveAdvice = TypedDict(
 
 class SkippedStation(TypedDict):
     station_id: str
+    model_station_id: Annotated[str | None, Field(description="Null if the model does not know it.")]
     reason: Reason
     detail: str
 

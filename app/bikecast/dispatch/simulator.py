@@ -19,7 +19,7 @@ from bikecast.data.arrays import Integers, Reals
 from bikecast.data.geography import points_in_space
 from bikecast.data.history import FLOWS, SHARES, History
 from bikecast.data.system import Station
-from bikecast.dispatch.plans.answer import Plan
+from bikecast.dispatch.plans.answer import PlannedStop
 from bikecast.dispatch.plans.request import Pace
 
 VAN_CAPACITY = 20
@@ -144,15 +144,15 @@ class Simulator:
             ],
         }
 
-    def orders_of(self, plan: Plan) -> list[list[Order]]:
-        """Returns a plan's stops as orders."""
+    def orders_of(self, routes: Iterable[Sequence[PlannedStop]]) -> list[list[Order]]:
+        """Returns each van's planned stops as orders."""
         stations = {name: station for station, name in enumerate(self.ids)}
         return [
             [
                 Order(stations[stop["station_id"]], stop["bikes"], datetime.fromisoformat(stop["arrive"]).timestamp())
-                for stop in route["stops"]
+                for stop in stops
             ]
-            for route in plan["routes"]
+            for stops in routes
         ]
 
     def take_counts(self) -> list[dict[str, Any]]:

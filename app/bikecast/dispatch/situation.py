@@ -12,7 +12,7 @@ from bikecast.data.weather import WeatherRow
 from bikecast.dispatch.answer import Basis, SkippedStation
 from bikecast.dispatch.demand import Demand
 from bikecast.dispatch.request import DispatchRequest
-from bikecast.dispatch.stock import Stock, read_stock
+from bikecast.dispatch.stock import Reason, Stock, read_stock
 from bikecast.dispatch.window import Window
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.forecast import Forecast
@@ -75,5 +75,11 @@ class Situation:
             stock_as_of=self.window.iso([int(stock.as_of.timestamp())])[0] if stock.as_of else None,
             system_shut=stock.shut,
             weather=self.forecast.weather,  # type: ignore[typeddict-item]
-            skipped=[SkippedStation(station_id=s.station_id, reason=s.reason, detail=s.detail) for s in stock.skipped],
+            skipped=[self._skipped(*station) for station in stock.skipped],
         )
+
+    def _skipped(self, station_id: str, reason: Reason, detail: str) -> SkippedStation:
+        model_id = station_id if reason == "missing" else None
+        if model_id is None and station_id in self.stock.columns:
+            model_id = self.known[self.stock.columns[station_id]].station_id
+        return SkippedStation(station_id=station_id, model_station_id=model_id, reason=reason, detail=detail)

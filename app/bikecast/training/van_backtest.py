@@ -126,7 +126,7 @@ def planning(
             observations.add(model, ObservationsRequest.model_validate({"counts": counts, "weather": past}))
         ahead = weather(hour, hour + FORECAST_HOURS) if with_weather else []
         request = PlanRequest.model_validate(town.plan_request(shift_end) | {"hours": 1, "weather": ahead})
-        return town.orders_of(plan(forecaster, request, tuning=tuning))
+        return town.orders_of(route["stops"] for route in plan(forecaster, request, tuning=tuning)["routes"])
 
     with TemporaryDirectory() as folder, closing(Observations(f"sqlite:///{folder}/replay.sqlite")) as observations:
         for event in data.events:

@@ -1,14 +1,16 @@
 """Routes for vans, and the travel times that they are planned with."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import Response
 from typing_extensions import TypedDict
 
+from bikecast.api.answers import JsonResponse
 from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, TheService
 from bikecast.api.openapi import Examples, examples, request_body
 from bikecast.api.routes.feeds import TheFeeds
-from bikecast.api.routes.rebalance import answer_dispatch, example_stock, has_stations
+from bikecast.api.routes.rebalance import example_stock, has_stations, work_out
 from bikecast.api.routing import model_router
 from bikecast.api.service import Service
 from bikecast.api.validation import parse, validate
@@ -18,6 +20,7 @@ from bikecast.dispatch.plans.travel import TravelTimes, TravelTimesDocument
 from bikecast.dispatch.situation import check_model
 from bikecast.live.travel_times import StoredTravelTimes
 from bikecast.model.demand.model import DemandModel
+from bikecast.predictor.predictor import Predictor
 from bikecast.predictor.results import Result
 
 router = model_router()
@@ -37,12 +40,28 @@ def _stored(service: Service) -> StoredTravelTimes:
     return StoredTravelTimes(service.observations)
 
 
+def planner(predictor: Predictor, service: Service) -> Callable[..., Result]:
+    """Returns the predictor's `plan`, with the stored travel times."""
+    stored = service.part(_stored)
+
+    def make_plan(request: PlanRequest, **sources: Any) -> Result:
+        return predictor.plan(request, travel_times=stored.read(predictor.forecaster.model), **sources)
+
+    return make_plan
+
+
+def placed_stock(model: DemandModel) -> list[dict[str, Any]]:
+    """Returns the example stock, with made-up positions if the model has none, since a van needs them."""
+    stock = example_stock(model)
+    if model.stations[0].latitude is not None:
+        return stock
+    return [row | {"latitude": 0.005 * number, "longitude": 0} for number, row in enumerate(stock)]
+
+
 def _plan_examples(model: DemandModel) -> Examples:
     if not has_stations(model):
         return {}
-    stock, first = example_stock(model), model.stations[0]
-    if first.latitude is None:  # a van needs positions
-        stock = [row | {"latitude": 0.005 * number, "longitude": 0} for number, row in enumerate(stock)]
+    stock, first = placed_stock(model), model.stations[0]
     van = {"id": "a", "capacity": 20, "bikes": 4, "station_id": first.station_id}
     depot = {"bikes": 30, "latitude": first.latitude or 0, "longitude": first.longitude or 0}
     return {
@@ -67,13 +86,7 @@ async def plan(body: PlanRequest, predictor: DemandPredictor, feeds: TheFeeds, s
     Takes the stock as `rebalance` does. Ask again every few minutes with the vans where they then are, or once for a
     whole shift.
     """
-
-    stored = service.part(_stored)
-
-    def make_plan(request: PlanRequest, **sources: Any) -> Result:
-        return predictor.plan(request, travel_times=stored.read(predictor.forecaster.model), **sources)
-
-    return await answer_dispatch(body, make_plan, predictor.forecaster, feeds, service)
+    return await work_out(body, planner(predictor, service), predictor.forecaster, feeds, service, JsonResponse)
 
 
 @router.put("/travel_times", dependencies=[WRITE_ACCESS], openapi_extra=request_body(TravelTimesDocument))

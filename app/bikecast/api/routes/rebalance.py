@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from fastapi import Response
 
 from bikecast.api import limits
+from bikecast.api.answers import JsonResponse
 from bikecast.api.dependencies import DemandPredictor, TheService
 from bikecast.api.openapi import Examples, examples
 from bikecast.api.routes.feeds import Feeds, TheFeeds
@@ -21,20 +22,26 @@ from bikecast.model.demand.model import DemandModel
 from bikecast.predictor.results import Result
 
 Asked = TypeVar("Asked", bound=DispatchRequest)
+Answer = TypeVar("Answer")
 
 router = model_router()
 
 
-async def answer_dispatch(
-    request: Asked, ask: Callable[..., Result], forecaster: Forecaster, feeds: Feeds, service: Service
-) -> Response:
-    """Fetches the stock and weather that a request leaves out, and has `ask` work out the answer in a thread."""
+async def work_out(
+    request: Asked,
+    ask: Callable[..., Result],
+    forecaster: Forecaster,
+    feeds: Feeds,
+    service: Service,
+    finish: Callable[[Any], Answer],
+) -> Answer:
+    """Fetches the stock and weather that a request leaves out. In a thread, `finish` then gets `ask`'s document."""
     check_model(forecaster)
     hours = request.window(forecaster.model.system.clock).whole_hours()
     limits.check_cells(forecaster.cells(hours))
     request, feed = await feeds.stock_source(forecaster.model.name, request)
     provided = await feeds.weather(forecaster, hours)
-    answer = await service.answer(lambda: ask(request, feed=feed, provided=provided).document())
+    answer = await service.large.run(lambda: finish(ask(request, feed=feed, provided=provided).document()))
     await service.part(Scorekeeper).note_request(forecaster, request)
     return answer
 
@@ -81,4 +88,4 @@ async def rebalance(
     Needs a model of departures and arrivals by station. Give the stock as `stations` or as a GBFS `station_status`,
     or leave both out if the model has a feed.
     """
-    return await answer_dispatch(body, predictor.advise, predictor.forecaster, feeds, service)
+    return await work_out(body, predictor.advise, predictor.forecaster, feeds, service, JsonResponse)

@@ -25,6 +25,7 @@ class PlannedStop(TypedDict):
     failures_avoided: Annotated[
         float, Field(description="At this place. A stop that only loads bikes for later ones may show less than 0.")
     ]
+    model_station_id: Annotated[str | None, Field(description="The id that forecasts use; null at the depot.")]
 
 
 class PlannedRoute(TypedDict):

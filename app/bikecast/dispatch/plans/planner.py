@@ -12,7 +12,6 @@ from bikecast.dispatch.plans.request import PlanRequest
 from bikecast.dispatch.plans.routes import plan_routes
 from bikecast.dispatch.plans.travel import TravelTimes
 from bikecast.dispatch.situation import Situation
-from bikecast.dispatch.window import Window
 from bikecast.model.demand.forecaster import Forecaster
 
 
@@ -33,7 +32,9 @@ def plan(
     routes = [
         PlannedRoute(
             van=asked.id,
-            stops=[_stop(stop, trips, places[stop.place], window) for stop, trips in zip(stops, avoided, strict=True)],
+            stops=[
+                _stop(stop, trips, places[stop.place], situation) for stop, trips in zip(stops, avoided, strict=True)
+            ],
             drive_minutes=round(sum(stop.drive_minutes for stop in stops), 1),
             failures_avoided=round(sum(avoided), 2),
             warning=_warning(problem, van, stops),
@@ -49,7 +50,8 @@ def plan(
     )
 
 
-def _stop(stop: Stop, avoided: float, place: Place, window: Window) -> PlannedStop:
+def _stop(stop: Stop, avoided: float, place: Place, situation: Situation) -> PlannedStop:
+    window, column = situation.window, situation.stock.columns.get(str(place.station_id))
     arrive, depart = window.iso([window.start + round(60 * minute) for minute in (stop.arrive, stop.depart)])
     return PlannedStop(
         station_id=str(place.station_id),
@@ -66,6 +68,7 @@ def _stop(stop: Stop, avoided: float, place: Place, window: Window) -> PlannedSt
         load=stop.load,
         broken_load=stop.broken_load,
         failures_avoided=round(avoided, 2),
+        model_station_id=None if column is None else situation.known[column].station_id,
     )
 
 
