@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, HttpUrl, SecretStr, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, HttpUrl, SecretStr, TypeAdapter, ValidationError, ValidationInfo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bikecast.errors import InvalidInputError
@@ -46,6 +46,20 @@ def _web_address(url: str) -> str:
         raise ValueError("expected an http:// or https:// address") from None
 
 
+def _tile_template(url: str) -> str:
+    # The host goes into the page's security policy, so it may hold nothing but a name and a port.
+    is_address = re.match(r"https?://(\{s\}\.)?[\w.-]+(:\d+)?/", url, re.ASCII)
+    if not is_address or set(re.findall(r"\{(.*?)\}", url.replace("{-y}", "{y}"))) - {"s", "r"} != {"z", "x", "y"}:
+        raise ValueError("expected an address such as https://tiles.example.org/{z}/{x}/{y}.png")
+    return url
+
+
+def _given_with_tiles(attribution: str | None, fields: ValidationInfo) -> str | None:
+    if fields.data.get("map_tiles") and not attribution:
+        raise ValueError("give the credit that the tile server of BIKECAST_MAP_TILES asks for")
+    return attribution
+
+
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
@@ -73,6 +87,8 @@ class Settings(BaseSettings):
     """The models whose systems take returns beside a full rack."""
     no_inference: Names = ()
     """The models for which no counts are to be inferred from the stock."""
+    map_tiles: Annotated[str, AfterValidator(_tile_template)] | None = None
+    map_attribution: Annotated[str | None, AfterValidator(_given_with_tiles)] = None
 
     def __init__(self, **values: Any) -> None:
         """Values given here win over the environment, unless they are None."""

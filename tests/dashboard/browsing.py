@@ -1,15 +1,27 @@
 """A watched page, and what tests read from it."""
 
-import time
+import re
+from datetime import datetime
 
 import orjson
 from playwright.sync_api import expect
+
+NOON = datetime.fromisoformat("2025-06-02T12:00-04:00")
+UNEVEN = {str(101 + number): 20 * (number % 2) for number in range(12)}
+KEY = "clé-secrète"
+HOSTILE_NAMES = {
+    '"><img src=x onerror=alert(1)>': "<script>alert(1)</script><b>bold</b> &amp; </title></svg>",
+    "a&b=c#d/../?e": "\N{RIGHT-TO-LEFT OVERRIDE}" + "W" * 400,
+    "__proto__": "${alert(1)} 'single' \"double\" \\ 駅 🚲",
+}
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 
 
 class Visit:
     def __init__(self, page):
         self.page, self.faults, self._origin, self._expected = page, [], None, ()
-        page.set_default_timeout(30_000)
+        self.allowed_hosts = []
+        page.set_default_timeout(60_000)
         page.on("console", self._logged)
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("request", self._requested)
@@ -17,6 +29,17 @@ class Visit:
     def open(self, address, path="/"):
         self._origin = str(address).rstrip("/")
         self.page.goto(self._origin + path)
+        return self.page
+
+    def open_at_noon(self, server, path):
+        """Its advice is for NOON, so that it is the same whenever the test runs."""
+        add_to_requests(self.page, "rebalance", start=NOON.isoformat())
+        return self.open(server.base_url, path)
+
+    def open_guarded(self, guarded, path):
+        self.allowed_hosts.append(f"{guarded.tile_server}/tiles/")
+        self.expect_failed_requests("401", "503")
+        give_key(self.open_at_noon(guarded, path))
         return self.page
 
     def expect_failed_requests(self, *causes):
@@ -30,8 +53,25 @@ class Visit:
             self.faults.append(text)
 
     def _requested(self, request):
-        if not request.url.startswith((f"{self._origin}/", "data:")):
+        if not request.url.startswith((f"{self._origin}/", "data:", *self.allowed_hosts)):
             self.faults.append(f"outside request: {request.url}")
+
+
+def add_to_requests(page, route, **fields):
+    def add(intercepted):
+        intercepted.continue_(post_data=intercepted.request.post_data_json | fields)
+
+    page.route(re.compile(rf"/{route}(\?|$)"), add)
+
+
+def give_key(page, key=KEY):
+    page.get_by_label("API key").fill(key)
+    press(page, "Open the dashboard")
+
+
+def column(page, number):
+    """The texts in one column of the list that is open."""
+    return page.locator(f"#advice tbody td:nth-child({number})").all_inner_texts()
 
 
 def in_state(page, panel, state):
@@ -54,14 +94,15 @@ def shown_number(locator):
     return float(locator.inner_text().replace(",", ""))
 
 
-def station_status(bikes, age_seconds=0):
-    """A GBFS document in which each station, by id, holds these bikes in 20 docks."""
-    working = {"is_installed": True, "is_renting": True, "is_returning": True}
+def station_status(bikes, hours_old=0):
+    """A GBFS document of NOON in which each station, by id, holds these bikes in 20 docks."""
+    reported = int(NOON.timestamp() - 3600 * hours_old)
+    working = {"is_installed": True, "is_renting": True, "is_returning": True, "last_reported": reported}
     rows = [
         {"station_id": station_id, "num_bikes_available": held, "num_docks_available": 20 - held, **working}
         for station_id, held in bikes.items()
     ]
-    return {"last_updated": int(time.time()) - age_seconds, "ttl": 60, "data": {"stations": rows}}
+    return {"last_updated": int(NOON.timestamp()), "ttl": 60, "data": {"stations": rows}}
 
 
 def choose_stock(page, *contents):

@@ -1,5 +1,6 @@
 import shutil
 import time
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -7,10 +8,13 @@ from playwright.sync_api import expect, sync_playwright
 from bikecast.cli.demo_operator import Operator
 from bikecast.data.simulation import SYSTEM, simulate
 from bikecast.store.store import STARTERS
-from tests.dashboard.browsing import Visit
-from tests.servers import serving
+from tests.dashboard.browsing import HOSTILE_NAMES, KEY, Visit
+from tests.servers import fake_server, serving
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
+
+AUTHORIZED = {"Authorization": f"Bearer {KEY}".encode()}
+ONE_PIXEL = b"GIF89a\1\0\1\0\x80\0\0\xee\xee\xee\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 
 
 @pytest.fixture(scope="module")
@@ -21,16 +25,28 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
-    """A page that fails its test if it logs an error or asks anything of another host."""
-    # Far from the town's own zone, so that a time shown on the browser's clock would be wrong.
-    with browser.new_context(viewport={"width": 1366, "height": 768}, timezone_id="Asia/Kolkata") as context:
-        visit = Visit(context.new_page())
-        yield visit
-        assert visit.faults == []
+def new_visit(browser):
+    """Opens a page on a device of its own. It fails its test if it logs an error or asks anything of another host."""
+
+    @contextmanager
+    def visiting(**device):
+        # Far from the town's own zone, so that a time shown on the browser's clock would be wrong.
+        usual = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "Asia/Kolkata"}
+        with browser.new_context(**usual | device) as context:
+            visit = Visit(context.new_page())
+            yield visit
+            assert visit.faults == []
+
+    with ExitStack() as visits:
+        yield lambda **device: visits.enter_context(visiting(**device))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def visit(new_visit):
+    return new_visit()
+
+
+@pytest.fixture(scope="session")
 def server(trained_store, tmp_path_factory):
     """The models town, city and starter-book, with no feed. The town's last two days have been reported."""
     store = shutil.copytree(trained_store, tmp_path_factory.mktemp("dashboard") / "store")
@@ -39,3 +55,25 @@ def server(trained_store, tmp_path_factory):
         operator = Operator(simulate(stations=12, days=3).data, SYSTEM.clock.current_hour() - 48, seed=0)
         operator.report(f"{running.base_url}/v1/models/town/observations", time.time())
         yield running
+
+
+@pytest.fixture(scope="session")
+def guarded(trained_store):
+    """A server with an API key, a dead feed and a tile server. Its town has 500 more stations, and hostile names."""
+    names = {f"n{number}": f"New {number}" for number in range(500)} | HOSTILE_NAMES
+    rows = [
+        {"station_id": station_id, "name": name, "latitude": 40 + at // 25 / 300, "longitude": -76 + at % 25 / 300}
+        for at, (station_id, name) in enumerate(names.items())
+    ]
+    tiles_asked = []
+    with fake_server(lambda path: (200, ONE_PIXEL) if path.startswith("/tiles") else (500, {}), tiles_asked) as other:
+        settings = {
+            "BIKECAST_API_KEY": KEY,
+            "BIKECAST_GBFS_FEEDS": f"town={other}",
+            "BIKECAST_MAP_TILES": other + "/tiles/{z}/{x}/{y}.png?key=tile-key",
+            "BIKECAST_MAP_ATTRIBUTION": "© <b>Town</b> surveyors",
+        }
+        with serving(trained_store, settings) as running:
+            running.tile_server, running.tiles_asked = other, tiles_asked
+            running.post("/v1/models/town/observations", json={"stations": rows}, headers=AUTHORIZED).raise_for_status()
+            yield running

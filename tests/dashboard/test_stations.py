@@ -1,110 +1,134 @@
-import codecs
-import re
-from collections import Counter
-from itertools import cycle
+"""Risk and moves: the headlines, the lists and the station's panel."""
 
-import orjson
+import re
+
+import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import answer_to, choose_stock, in_state, press, station_status
-from tests.servers import serving
+from tests.dashboard.browsing import (
+    NOON,
+    UNEVEN,
+    add_to_requests,
+    answer_to,
+    choose_stock,
+    column,
+    in_state,
+    press,
+    station_status,
+)
 
-UNEVEN = {str(101 + number): 20 * (number % 2) for number in range(12)}
 
-
-def test_a_stock_file_colours_the_map_and_lists_the_moves(visit, server):
-    page = visit.open(server.base_url, "/#model=town")
-    in_state(page, "advice", "empty")
-    expect(page.locator("#map .station.unknown")).to_have_count(12)
-    page.locator("#advice-hours").get_by_text("24 h").click()
-    advice = answer_to(page, "rebalance", lambda: choose_stock(page, station_status(UNEVEN | {"elsewhere": 3})))
+def advised(visit, server, stock, address=""):
+    page = visit.open_at_noon(server, f"/#model=town{address}")
+    advice = answer_to(page, "rebalance", lambda: choose_stock(page, stock))
     in_state(page, "advice", "ready")
-    moves, best = advice["moves"], advice["moves"][0]
+    return page, advice
+
+
+def open_list(page, name):
+    page.locator("#advice-list").get_by_role("button", name=name).click()
+
+
+@pytest.mark.parametrize(("bikes", "word", "kind"), [(0, "Empty now", "empty"), (20, "Full now", "full")])
+def test_a_station_gets_the_word_for_the_failure_that_comes_first(visit, server, bikes, word, kind):
+    page, advice = advised(visit, server, station_status(dict.fromkeys(UNEVEN, bikes)), "&list=risk")
+    first, later = ("pickups", "returns") if kind == "empty" else ("returns", "pickups")
+    misleading = [row for row in advice["stations"] if row["failures_now"][later] > row["failures_now"][first]]
+    assert misleading
+    expect(page.locator(f"#map .station.{kind}")).to_have_count(12)
+    assert all(words.startswith(word) for words in column(page, 4))
+    expect(page.locator("#station-stock .bar")).to_contain_text(re.compile(f"Most urgent.*{word}"))
+
+
+def test_a_station_that_is_neither_empty_nor_full_is_named_by_its_first_failure(visit, server):
+    page, advice = advised(visit, server, station_status(dict.fromkeys(UNEVEN, 17)), "&list=risk&adviceHours=24")
+    shown = dict(zip(column(page, 3), column(page, 4), strict=True))
+    failing = [row for row in advice["stations"] if row["fails_first"]]
+    assert failing
+    for row in failing:
+        assert {"pickups": "empty", "returns": "up"}[row["fails_first"]] in shown[row["name"]].split(",")[0]
+
+
+def test_the_headlines_count_the_stations_that_are_empty_or_full_however_few_trips_fail(visit, server):
+    page, advice = advised(visit, server, station_status(UNEVEN), "&adviceHours=3")
+    assert sum(row["failures_now"]["pickups"] >= 3 for row in advice["stations"]) < 6
+    expect(page.locator("#headlines .empty")).to_have_text("Empty within 3 h6 of 12 · 6 empty now")
+    expect(page.locator("#headlines .full")).to_have_text("Full within 3 h6 of 12 · 6 full now")
+
+
+def test_moves_that_are_due_now_come_first_and_are_marked_and_the_list_can_be_sorted(visit, server):
+    page, advice = advised(visit, server, station_status(dict.fromkeys(UNEVEN, 10) | {"101": 20, "110": 0}))
+    moves = sorted(advice["moves"], key=lambda move: move["by"])
+    due_now = [move for move in moves if move["by"] == advice["times"][0]]
+    assert moves != advice["moves"]
+    assert 0 < len(due_now) < len(moves)
     names = {station["station_id"]: station["name"] for station in advice["stations"]}
+    assert column(page, 1) == ["now" if move in due_now else move["by"][11:16] for move in moves]
+    assert column(page, 3) == [names[move["from"]] for move in moves]
+    assert column(page, 4) == [names[move["to"]] for move in moves]
+    expect(page.locator("#advice .now")).to_have_count(len(due_now))
     expect(page.locator("#map .move")).to_have_count(len(moves))
-    expect(page.locator("#advice tbody tr")).to_have_count(len(moves))
-    expect(page.locator("#advice tbody tr").first).to_contain_text(
-        f"{best['bikes']}{names[best['from']]}{names[best['to']]}"
+    bikes = sorted(move["bikes"] for move in moves)
+    expect(page.locator("#headlines .van dd")).to_have_text(
+        f"{sum(bikes)} in {len(moves)} moves · {len(due_now)} due now"
     )
-    expect(page.locator("#headlines .van b")).to_have_text(str(sum(move["bikes"] for move in moves)))
-    failing = [station["failures_now"] for station in advice["stations"] if sum(station["failures_now"].values()) >= 3]
-    kinds = Counter("empty" if lost["pickups"] >= lost["returns"] else "full" for lost in failing)
-    assert kinds
-    for kind in ("empty", "full"):
-        expect(page.locator(f"#map .station.{kind}")).to_have_count(kinds[kind])
-    expect(page.locator("#stock-source .warning")).to_have_count(0)
 
-    page.locator('#map [data-station="102"]').click()
-    expect(page.locator("#station-stock")).to_contain_text(f"Bikes20 of 20Target{advice['stations'][1]['target']}")
-    press(page, "Skipped 1")
-    expect(page.locator("#advice tbody")).to_contain_text("elsewhere")
-
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    press(page, "Bikes")
+    assert column(page, 2) == list(map(str, bikes))
+    page.keyboard.press("Enter")
+    assert column(page, 2) == list(map(str, reversed(bikes)))
 
 
-def test_a_night_s_stock_shows_broken_bikes_stations_without_a_limit_and_those_that_it_lacks(visit, server):
-    status = station_status({name: bikes for name, bikes in UNEVEN.items() if name != "103"})
-    for row in status["data"]["stations"]:
-        row.update(is_renting=False, num_bikes_disabled=3)
-    information = {"data": {"stations": [{"station_id": "102", "lat": 40, "lon": -76, "is_virtual_station": True}]}}
-    vehicles = {"data": {"bikes": [{"station_id": "102", "is_disabled": True, "current_fuel_percent": 0.02}]}}
-    page = visit.open(server.base_url, "/#model=town&station=102")
-    choose_stock(page, status, information, vehicles)
-    expect(page.locator("#stock-source")).to_contain_text("System shut")
-    expect(page.locator("#station-stock")).to_contain_text(re.compile("Bikes20, no limitBroken2Flat1.*or more"))
-    expect(page.locator('#map [data-station="102"] title')).to_contain_text("20 bikes, no limit")
-    press(page, "Skipped 1")
-    expect(page.locator("#advice tbody")).to_contain_text(re.compile("Cedar St & Avenue 1.*does not list it"))
+def test_a_station_s_panel_has_its_figures_and_explains_a_missing_safe_range(visit, server):
+    stock = station_status(UNEVEN)
+    stock["data"]["stations"][1].update(num_bikes_available=1, num_docks_available=1)
+    page, advice = advised(visit, server, stock)
+    page.select_option("#station", "102")
+    expect(page.locator("#station-stock")).to_contain_text(f"Bikes1 of 2Target{advice['stations'][1]['target']}")
+    explanation = "No stock serves 95% of both pickups and returns for the next 12 h"
+    expect(page.locator("#station-stock")).to_contain_text(re.compile(f"Safe rangenone.*{explanation}"))
 
 
-def test_stock_files_are_read_as_saved_or_refused_by_name(visit, server):
-    visit.expect_failed_requests("422")
-    page = visit.open(server.base_url, "/#model=town")
-    status = orjson.dumps(station_status(UNEVEN, age_seconds=3 * 3600), option=orjson.OPT_INDENT_2).decode()
-    saved = (
-        codecs.BOM_UTF8 + status.replace("\n", "\r\n").encode(),
-        status.encode("utf-16"),
-        codecs.BOM_UTF16_BE + status.encode("utf-16-be"),
-    )
-    refused = {
-        "stock0.json is not JSON": b"station_id,bikes\n101,3\n",
-        "stock0.json is not a GBFS station_status": b"null",
-        "no station matches": station_status({"elsewhere": 3}),
-        "2 days earlier": station_status(UNEVEN, age_seconds=50 * 3600),
-    }
-    for content, (cause, unusable) in zip(cycle(saved), refused.items()):
-        choose_stock(page, content)
-        expect(page.locator("#stock-source .warning")).to_contain_text("3 hours old")
-        choose_stock(page, unusable)
-        expect(page.locator("#advice .status")).to_contain_text(cause)
-        expect(page.locator("#map .station.unknown")).to_have_count(12)
+def test_skipped_stations_of_ours_come_first_by_name_and_open_with_their_reason(visit, server):
+    strangers = {f"x{number}": 3 for number in range(815)}
+    stock = station_status(strangers | {name: bikes for name, bikes in UNEVEN.items() if name != "103"})
+    stock["data"]["stations"][-1]["is_installed"] = False
+    page, _ = advised(visit, server, stock)
+    expect(page.locator("#notices")).to_contain_text("No advice for 2 of 12 stations.")
+    press(page, "See why")
+    last = server.get("/v1/models/town").json()["stations"][-1]["name"]
+    assert column(page, 1)[:3] == [last, "Cedar St & Avenue 1", "x0"]
+    for name, reason in {last: "it is not in service", "Cedar St & Avenue 1": "the stock does not list it"}.items():
+        press(page, name)
+        expect(page.locator("#station-stock h3")).to_have_text(name)
+        expect(page.locator("#station-stock")).to_contain_text(f"It has no advice, because {reason}.")
+
+    page.get_by_role("button", name="Show more of the 817").click()
+    assert len(column(page, 1)) == 200
+    page.set_viewport_size({"width": 1366, "height": 560})
+    open_list(page, "At risk")
+    scrolled = page.locator("#advice > .content")
+    assert scrolled.evaluate("list => [list.scrollTop, list.scrollHeight > list.clientHeight]") == [0, True]
 
 
-def test_names_and_ids_stay_text(visit, trained_store):
-    hostile = {
-        '"><img src=x onerror=alert(1)>': "<script>alert(1)</script><b>bold</b> &amp; </title></svg>",
-        "a&b=c#d/../?e": "\N{RIGHT-TO-LEFT OVERRIDE}" + "W" * 400,
-        "__proto__": "${alert(1)} 'single' \"double\" \\ 駅 🚲",
-    }
-    rows = [
-        {"station_id": station_id, "name": name, "latitude": 40 + number / 500, "longitude": -76.02}
-        for number, (station_id, name) in enumerate(hostile.items())
-    ]
-    with serving(trained_store) as own:
-        own.post("/v1/models/town/observations", json={"stations": rows}).raise_for_status()
-        page = visit.open(own.base_url, "/#model=town")
-        page.locator("#advice-hours").get_by_text("24 h").click()
-        choose_stock(page, station_status(dict.fromkeys(UNEVEN, 20) | dict.fromkeys(hostile, 0) | {"<i>x</i>": 1}))
-        in_state(page, "advice", "ready")
-        for station_id, name in hostile.items():
-            page.select_option("#station", station_id)
-            for place in ("#station-stock h3", "#station option:checked"):
-                expect(page.locator(place)).to_have_text(name)
-            assert name in page.locator("#advice .place").all_text_contents()
-            assert any(title.startswith(name) for title in page.locator("#map .station title").all_text_contents())
-            assert page.evaluate("document.documentElement.scrollWidth") == 1366
-        press(page, "Skipped 1")
-        expect(page.locator("#advice td").first).to_have_text("<i>x</i>")
-        expect(page.locator("main img, main script")).to_have_count(0)
-        page.close()
+def test_a_stock_in_which_every_station_is_closed_shows_no_counts_and_says_why(visit, server):
+    stock = station_status(UNEVEN)
+    for row in stock["data"]["stations"]:
+        row["is_installed"] = False
+    page, _ = advised(visit, server, stock)
+    expect(page.locator("#headlines b")).to_have_text(["\N{EN DASH}"] * 4)
+    expect(page.locator("#advice caption")).to_have_text("No station has advice. See Skipped.")
+    open_list(page, "Skipped 12")
+    assert column(page, 2) == ["it is not in service"] * 12
+
+
+def test_what_if_weather_and_doubted_weather_are_pointed_out(visit, server):
+    page, advice = advised(visit, server, station_status(UNEVEN), '&weather={"temperature_c":20}')
+    expect(page.locator("#notices")).to_contain_text("Risk and moves are for the what-if weather")
+    assert advice["doubted_inputs"] == []
+    in_fahrenheit = [{"time": f"2025-06-02T{hour}:00", "temperature_c": 58} for hour in range(12, 24)]
+    add_to_requests(page, "rebalance", start=NOON.isoformat(), weather=in_fahrenheit)
+    advice = answer_to(page, "rebalance", lambda: press(page, "Use the expected weather"))
+    assert advice["doubted_inputs"] == ["temperature_c"]
+    expect(page.locator("#notices")).to_contain_text("The temperature cannot be right")
+    expect(page.locator("#notices")).not_to_contain_text("what-if")

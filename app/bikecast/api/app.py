@@ -78,7 +78,7 @@ def create_app(settings: Settings, host: str) -> FastAPI:
     app.add_middleware(RequestMiddleware, service=service)
     for router in ROUTERS:
         app.include_router(router)
-    dashboard.mount(app)
+    dashboard.mount(app, settings)
 
     @cached(TTLCache(1, EXAMPLES_SECONDS), key=lambda: tuple(service.registry.current))
     def openapi() -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, time, timedelta
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 from bikecast.clock import Clock
 from bikecast.data.system import Station, station_index
@@ -25,7 +25,8 @@ def _local(moment: time) -> time:
     return moment
 
 
-TimeOfDay = Annotated[time, AfterValidator(_local)]
+# Not JSON Schema's format `time`, which demands an offset.
+TimeOfDay = Annotated[time, AfterValidator(_local), WithJsonSchema({"type": "string", "examples": ["06:00"]})]
 
 
 class _Part(BaseModel):

@@ -1,8 +1,10 @@
 // Calls to the public API.
 
+import { byId } from "./dom.js";
 import { update } from "./state.js";
 
 const KEY = "bikecast-key";
+const WRITE_TIMEOUT_MS = 120_000; // the first plan after an install compiles the planner
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 // A header holds bytes, and the server compares them with its key's UTF-8.
@@ -18,7 +20,7 @@ export class Refusal extends Error {
 }
 
 /** Sends one request, with a key if one is given, and returns its answer. */
-export async function send(method, path, { signal, body, key }) {
+async function send(method, path, { signal, body, key }) {
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
   const unreachable = () => Promise.reject(new Error("The server does not answer."));
   const request = { method, body: body && JSON.stringify(body), headers, signal };
@@ -34,6 +36,32 @@ export async function call(path, signal, body) {
   } catch (error) {
     if (error.status === 401) update({ locked: true });
     throw error;
+  }
+}
+
+/** Asks for the key that changes need. Returns null if the user cancels. */
+function askForKey(wasRefused) {
+  const [dialog, input] = [byId("write-key-dialog"), byId("write-key")];
+  byId("write-key-refused").hidden = !wasRefused;
+  byId("cancel-write-key").onclick = () => dialog.close();
+  input.value = dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue ? input.value.trim() : null)));
+}
+
+/** Changes something on the server. Where that needs a key that the page does not have, it asks for one and keeps it. */
+export async function write(method, path, body) {
+  for (let typed = null; ;) {
+    const key = typed === null ? sessionStorage.getItem(KEY) : asBytes(typed);
+    try {
+      const answer = await send(method, path, { body, key, signal: AbortSignal.timeout(WRITE_TIMEOUT_MS) });
+      if (typed !== null) keepKey(typed);
+      return answer;
+    } catch (error) {
+      if (error.status !== 401) throw error;
+      typed = await askForKey(typed !== null);
+      if (typed === null) throw new Error("Changes need the server's key.");
+    }
   }
 }
 

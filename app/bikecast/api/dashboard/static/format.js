@@ -27,8 +27,9 @@ export const dateAndHour = (time) => `${date(time)}, ${hour(time)}`;
 /** What the system's clock shows at a moment, as YYYY-MM-DDTHH:MM:SS. */
 export const localTime = (moment, timeZone) => new Date(moment).toLocaleString("sv", { timeZone }).replace(" ", "T");
 
-export function age(time) {
-  const minutes = Math.round((Date.now() - Date.parse(time)) / 60_000);
+/** The span from one time to a later one, or to now. */
+export function age(time, later = new Date().toISOString()) {
+  const minutes = Math.round((Date.parse(later) - Date.parse(time)) / 60_000);
   if (minutes < 120) return counted(minutes, "minute");
   return minutes < 2880 ? counted(Math.round(minutes / 60), "hour") : counted(Math.round(minutes / 1440), "day");
 }

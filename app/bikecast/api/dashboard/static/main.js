@@ -1,11 +1,14 @@
 // The frame of the page: the key, the choice of model and station, and the refresh. A view adds itself when imported.
 
 import "./advice.js";
+import "./driver.js";
 import "./forecast.js";
+import "./lists.js";
 import "./map.js";
 import "./neuron.js";
 import "./neurons.js";
 import "./station.js";
+import "./vans.js";
 import { followAddress, withoutStep } from "./address.js";
 import { call, hasKey, keepKey } from "./api.js";
 import { byId, fill, options } from "./dom.js";
@@ -56,7 +59,7 @@ function showFrame() {
   const stations = (model?.stations ?? []).map((station) => [station.station_id, stationName(station)]);
   stations.sort((one, other) => one[1].localeCompare(other[1], undefined, { numeric: true }));
   options(byId("station"), [["", "Whole system"], ...stations], state.station ?? "");
-  byId("station-field").hidden = !stations.length;
+  byId("station-field").hidden = !stations.length || state.view === "driver";
   byId("synthetic").hidden = !model?.data.synthetic;
   byId("refused").hidden = !model?.refused;
   fill(byId("clock"), model?.timezone && `Updated ${dayAndHour(localTime(Date.now(), model.timezone))}`);
@@ -89,7 +92,7 @@ watch(["name"], () => {
   load();
 });
 watch(["view", "station", "flow"], () => state.model && withoutStep(() => update(usable(state.model))));
-watch(["model", "station"], showFrame);
+watch(["model", "station", "view"], showFrame);
 watch(["locked"], () => {
   byId("key-form").hidden = !state.locked;
   byId("page").hidden = state.locked;

@@ -1,149 +1,172 @@
-// Stations by position, coloured by risk, with the best moves as arrows. It needs no map tiles.
+// The dispatcher's map: stations coloured by risk, with the vans' routes or the best moves.
 
-import { byId, fill, svg } from "./dom.js";
+import { byId, fill, html } from "./dom.js";
 import { counted, stationName } from "./format.js";
-import { isAlarming, risk, RISK_WORDS } from "./risk.js";
-import { state, update, watch } from "./state.js";
-import { Viewport } from "./viewport.js";
+import { inOrderOfNeed, isAlarming, risk, riskWords, stockWords } from "./risk.js";
+import { routeLayers } from "./route.js";
+import { state, update } from "./state.js";
+import { shownList, view } from "./stations.js";
+import { arrow, isPlaced, overlay, pin, position, StreetMap } from "./street-map.js";
 
 const MOST_ARROWS = 30;
-const LEGIBLE_RADIUS = 9;
-const NUDGES = 4;
-const SCALE_KM = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100];
+const MOST_STOPS = 12; // of all vans together, unless one is chosen; each van's next is always drawn
+const MARKER_PX = { least: 10, legible: 19, most: 26 };
+const REACH_PX = 24; // a finger's: the nearest station within it is picked
+const SAMPLED_STATIONS = 100;
+const NEAR_METRES = 30_000;
 
-const map = byId("map");
-const viewport = new Viewport(map, draw);
+const map = new StreetMap(byId("map"), () => map.fit(mainCluster(placed)));
+const { leaflet } = map;
+const drawLines = overlay(map);
+const markers = new Map();
+let placed = [];
+let neighbourMetres = 0;
+let framed = null;
 
+const quantile = (values, level) =>
+  values.toSorted((one, other) => one - other)[Math.floor(level * (values.length - 1))];
+const metres = (one, other) => position(one).distanceTo(position(other));
+
+/** The model's stations, where the stock puts them if it does. */
 function places() {
   const advised = new Map(state.advice?.stations.map((station) => [station.model_station_id, station]));
   return state.model.stations.map((station) => {
     const advice = advised.get(station.station_id);
     const { latitude, longitude } = advice ?? station;
-    return {
-      id: station.station_id,
-      name: stationName(advice ?? station),
-      latitude,
-      longitude,
-      advice,
-      risk: risk(advice),
-    };
+    return { id: station.station_id, name: stationName(advice ?? station), latitude, longitude, advice };
   });
+}
+
+/** Leaves out stations far from all others, as at 0, 0, which would shrink the town to a dot. */
+function mainCluster(stations) {
+  if (!stations.length) return [];
+  const middle = (name) =>
+    quantile(
+      stations.map((station) => station[name]),
+      0.5,
+    );
+  const centre = { latitude: middle("latitude"), longitude: middle("longitude") };
+  const distances = stations.map((station) => metres(station, centre));
+  const reach = Math.max(NEAR_METRES, 8 * quantile(distances, 0.8));
+  return stations.filter((_, at) => distances[at] <= reach);
+}
+
+/** The usual distance from a station to its nearest neighbour. */
+function spacing(stations) {
+  const sample = stations.filter((_, at) => at % Math.ceil(stations.length / SAMPLED_STATIONS) === 0);
+  const nearest = (one) => Math.min(...stations.map((other) => (other === one ? NEAR_METRES : metres(one, other))));
+  return quantile(sample.map(nearest), 0.5) ?? 0;
+}
+
+function roomPx() {
+  const metresAPixel = leaflet.containerPointToLatLng([0, 0]).distanceTo(leaflet.containerPointToLatLng([1, 0]));
+  return neighbourMetres / metresAPixel;
+}
+
+function sizeMarkers() {
+  const size = Math.max(MARKER_PX.least, Math.min(MARKER_PX.most, roomPx()));
+  byId("map").style.setProperty("--marker", `${Math.round(size)}px`);
+  byId("map").classList.toggle("crowded", size < MARKER_PX.legible);
+}
+
+/** Changes each marker in place, since building 2,000 anew every minute would make the page stutter. */
+function drawStations() {
+  const ids = new Set(placed.map(({ id }) => id));
+  for (const [id, { marker }] of markers) if (!ids.has(id)) markers.delete(id) && marker.remove();
+  for (const place of placed) {
+    const { id, name, advice } = place;
+    if (!markers.has(id)) {
+      const element = html("span", { "data-station": id });
+      markers.set(id, { element, marker: pin(place, element).addTo(leaflet) });
+    }
+    const { element, marker } = markers.get(id);
+    element.className = `station ${risk(advice)}${id === state.station ? " chosen" : ""}`;
+    element.textContent = advice?.bikes ?? "";
+    element.title = [name, riskWords(advice), advice && stockWords(advice)].filter(Boolean).join("\n");
+    marker.setLatLng(position(place)).setZIndexOffset(id === state.station ? 2000 : isAlarming(advice) ? 1000 : 0);
+  }
+}
+
+function moveLayers() {
+  const byStockId = new Map(placed.map((place) => [place.advice?.station_id, place]));
+  const moves = inOrderOfNeed(state.advice?.moves ?? []).map((move) => ({
+    ...move,
+    ends: [move.from, move.to].map((id) => byStockId.get(id)),
+  }));
+  const isChosen = ({ ends }) => ends.some((end) => end?.id === state.station);
+  const drawn = moves.filter((move, rank) => move.ends.every(Boolean) && (rank < MOST_ARROWS || isChosen(move)));
+  const others = moves.some(isChosen) ? "faint" : "";
+  return {
+    layers: drawn.map((move) =>
+      arrow(...move.ends, `move ${isChosen(move) ? "chosen" : others}`, 1.5 + Math.min(1.5, move.bikes / 10)),
+    ),
+    note: drawn.length < moves.length && `${drawn.length} of ${counted(moves.length, "move")} drawn`,
+  };
+}
+
+const placeOf = (id) => placed.find((place) => place.id === id);
+const chosenVan = () => state.fleet?.vans.find((van) => van.id === state.van);
+
+function vanLayers() {
+  const [vans, chosen] = [state.fleet?.vans ?? [], chosenVan()];
+  const each = Math.max(1, Math.floor(MOST_STOPS / vans.length));
+  const stops = (van) => (chosen ? (van === chosen ? Infinity : 0) : each);
+  return {
+    layers: vans.map((van) => routeLayers(van, placeOf(van.station_id), stops(van))),
+    note: !chosen && vans.some((van) => van.stops.length > each) && "Choose a van for its whole route",
+  };
 }
 
 function draw() {
   if (!state.model?.stations?.length) return;
   const all = places();
-  const placed = all.filter((place) => place.latitude !== null && place.longitude !== null);
-  byId("zoom").hidden = !placed.length;
-  if (!placed.length) {
-    fill(byId("map-note"), "These stations have no positions, so there is no map and moves ignore distance.");
-    return fill(map);
+  placed = all.filter(isPlaced);
+  const near = mainCluster(placed);
+  const subject = `${state.name} ${near.length > 0}`;
+  if (subject !== framed) neighbourMetres = spacing(near);
+  byId("map-frame").classList.toggle("unplaced", !placed.length);
+  drawStations();
+  const { layers, note } = shownList() === "vans" ? vanLayers() : moveLayers();
+  drawLines(layers);
+  const notes = [note, near.length < all.length && `${counted(all.length - near.length, "station")} not on the map`];
+  const unplaced = "These stations have no positions, so there is no map and moves ignore distance.";
+  fill(byId("map-note"), placed.length ? notes.filter(Boolean).join(" · ") : unplaced);
+  if (subject !== framed) {
+    map.fit(near);
+    sizeMarkers();
+    showStation();
   }
-  const frame = viewport.project(placed);
-  const radius = Math.max(2.5, Math.min(13, frame.spacing / 4.6));
-  if (radius >= LEGIBLE_RADIUS) separate(placed.filter(frame.shows), 2 * radius + 2);
-  const byStockId = new Map(placed.map((place) => [place.advice?.station_id, place]));
-  const moves = (state.advice?.moves ?? []).map((move) => ({
-    ...move,
-    ends: [byStockId.get(move.from), byStockId.get(move.to)],
-  }));
-  const isChosen = (move) => move.ends.some((end) => end?.id === state.station);
-  const drawn = moves.filter(
-    (move, rank) => move.ends.every(Boolean) && (rank < MOST_ARROWS * viewport.zoom || isChosen(move)),
-  );
-  const inView = placed.filter(frame.shows);
-  const urgency = (place) => Number(isAlarming(place.advice));
-  const chosen = placed.find((place) => place.id === state.station);
-  const unplaced = all.length - placed.filter((place) => !place.astray).length;
-  const emphasis = (move) => (isChosen(move) ? "chosen" : moves.some(isChosen) ? "faint" : "");
-  fill(
-    map,
-    grid(frame, placed[0]),
-    drawn.map((move) => arrow(move, radius, emphasis(move))),
-    inView.sort((one, other) => urgency(one) - urgency(other)).map((place) => marker(place, radius)),
-    chosen && svg("circle", { class: "halo", cx: chosen.x, cy: chosen.y, r: radius * 1.2 + 4 }),
-  );
-  const notes = [
-    drawn.length < moves.length && `${drawn.length} of ${moves.length} moves drawn`,
-    unplaced > 0 && `${counted(unplaced, "station")} off the map`,
-  ];
-  fill(byId("map-note"), notes.filter(Boolean).join(" · "));
+  framed = subject;
 }
 
-/** Nudges neighbours apart, so that each one's number can be read. */
-function separate(places, gap) {
-  for (let round = 0; round < NUDGES; round++) {
-    places.forEach((one, position) => {
-      for (const other of places.slice(position + 1)) {
-        const overlap = gap - Math.hypot(other.x - one.x, other.y - one.y);
-        if (overlap <= 0) continue;
-        const heading = Math.atan2(other.y - one.y, other.x - one.x);
-        const [east, south] = [(Math.cos(heading) * overlap) / 2, (Math.sin(heading) * overlap) / 2];
-        [one.x, one.y, other.x, other.y] = [one.x - east, one.y - south, other.x + east, other.y + south];
-      }
-    });
-  }
+/** Brings the chosen station into sight, close enough to read it. */
+function showStation() {
+  const place = placeOf(state.station);
+  if (!place || !byId("map").clientWidth) return;
+  const closer = Math.ceil(4 * Math.log2(MARKER_PX.most / roomPx())) / 4;
+  const zoom = leaflet.getZoom() + (roomPx() < MARKER_PX.legible ? Math.min(closer, 6) : 0);
+  if (zoom > leaflet.getZoom() || !leaflet.getBounds().pad(-0.05).contains(position(place)))
+    leaflet.setView(position(place), zoom, { animate: false });
 }
 
-function grid({ width, height, pxPerKm }, anchor) {
-  const km = SCALE_KM.find((length) => length * pxPerKm >= 45) ?? SCALE_KM.at(-1);
-  const side = km * pxPerKm;
-  return [
-    svg(
-      "pattern",
-      { id: "squares", x: anchor.x, y: anchor.y, width: side, height: side, patternUnits: "userSpaceOnUse" },
-      svg("path", { class: "grid", d: `M0.5 ${side}V0.5H${side}` }),
-    ),
-    svg("rect", { width, height, fill: "url(#squares)" }),
-    svg("path", { class: "scale", d: `M12 ${height - 16}v5h${side}v-5` }),
-    svg("text", { x: 17, y: height - 17 }, km < 1 ? `${1000 * km} m` : `${km} km`),
-  ];
+function showVan() {
+  const van = chosenVan();
+  map.fit(van ? [placeOf(van.station_id), ...van.stops].filter(isPlaced) : mainCluster(placed));
 }
 
-const room = ({ usable_docks: docks }) => (docks === null ? ", no limit" : ` in ${counted(docks, "dock")}`);
-
-function marker({ id, name, x, y, advice, risk }, usual) {
-  const radius = isAlarming(advice) ? usual : 0.85 * usual;
-  const onclick = () => update({ station: id === state.station ? null : id });
-  const stock = advice ? `, ${counted(advice.bikes, "bike")}${room(advice)}` : "";
-  return svg(
-    "g",
-    { class: `station ${risk}`, transform: `translate(${x} ${y})`, onclick, "data-station": id },
-    svg("title", {}, `${name}\n${RISK_WORDS[risk]}${stock}`),
-    // A full station is square, so that colour is not the only sign.
-    svg("rect", {
-      x: -radius,
-      y: -radius,
-      width: 2 * radius,
-      height: 2 * radius,
-      rx: risk === "full" ? radius / 3 : radius,
-    }),
-    advice && usual >= LEGIBLE_RADIUS && svg("text", { "font-size": radius }, advice.bikes),
-  );
+function pickNearest({ containerPoint }) {
+  const away = (place) => leaflet.latLngToContainerPoint(position(place)).distanceTo(containerPoint);
+  const [nearest] = placed.filter((place) => away(place) <= REACH_PX).sort((one, other) => away(one) - away(other));
+  if (nearest) update({ station: nearest.id === state.station ? null : nearest.id });
 }
 
-function arrow({ ends: [from, to], bikes }, radius, emphasis) {
-  const [east, south] = [to.x - from.x, to.y - from.y];
-  const bend = [from.x + east / 2 - south / 6, from.y + south / 2 + east / 6];
-  const heading = Math.atan2(to.y - bend[1], to.x - bend[0]);
-  const weight = Math.min(4.5, 0.9 + bikes / 5) * Math.min(1, 0.5 + radius / 20);
-  const short = (distance) => `${to.x - distance * Math.cos(heading)} ${to.y - distance * Math.sin(heading)}`;
-  const head = 5 + 1.5 * weight;
-  return svg(
-    "g",
-    { class: `move ${emphasis}` },
-    svg("title", {}, `${counted(bikes, "bike")} from ${from.name} to ${to.name}`),
-    svg("path", { d: `M${from.x} ${from.y}Q${bend} ${short(radius + head)}`, "stroke-width": weight }),
-    svg("polygon", {
-      points: `0,0 ${-head},${head / 2} ${-head},${-head / 2}`,
-      transform: `translate(${short(radius + 1)}) rotate(${(heading * 180) / Math.PI})`,
-    }),
-  );
+/** Calls `react` when a key has changed since the last time, and not just because the view was opened again. */
+function onChange(key, react) {
+  let last = null;
+  view.watch([key], () => last !== state[key] && ((last = state[key]), react()));
 }
 
-watch(["name"], () => viewport.zoomBy(0));
-watch(["model", "advice", "station"], draw);
-new ResizeObserver(draw).observe(byId("map-frame"));
-byId("zoom-in").onclick = () => viewport.zoomBy(1.6);
-byId("zoom-out").onclick = () => viewport.zoomBy(1 / 1.6);
-byId("zoom-fit").onclick = () => viewport.zoomBy(0);
+view.watch(["model", "advice", "fleet", "station", "van", "list"], draw);
+onChange("station", showStation);
+onChange("van", showVan);
+leaflet.on("zoomend", sizeMarkers).on("click", pickNearest);

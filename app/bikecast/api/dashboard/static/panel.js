@@ -2,6 +2,7 @@
 
 import { button, fill, html } from "./dom.js";
 import { refresh, state, watch } from "./state.js";
+import { plainly } from "./wording.js";
 
 export const REFRESH_MS = 60_000;
 const TIMEOUT_MS = 45_000; // for all of a load's requests: the next refresh must not abandon it before it fails
@@ -47,7 +48,7 @@ export class Panel {
     } catch (error) {
       if (signal.aborted && signal.reason !== late) return;
       if (error instanceof Empty) this.#enter("empty", error.message);
-      else this.#enter("error", html("p", {}, (signal.reason ?? error).message), button("Try again", refresh));
+      else this.#enter("error", html("p", {}, plainly(signal.reason ?? error)), button("Try again", refresh));
       show(null);
     } finally {
       clearTimeout(timer);

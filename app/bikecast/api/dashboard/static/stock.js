@@ -1,6 +1,12 @@
 // Stock from files that the user chooses: a GBFS station_status, and the documents that may go with it.
 
+import { button, byId, fill, html } from "./dom.js";
+import { declare, state, update, watch } from "./state.js";
+
 const MOST_MEGABYTES = 16;
+
+// `stock` has each file's `name` and `document` by its role.
+declare({ stock: { initial: {} } });
 
 function role({ data }) {
   if (data?.vehicle_types) return "vehicle_types";
@@ -27,19 +33,65 @@ async function read(file) {
       throw new Error(`${file.name} is not JSON: ${error.message}`);
     });
   if (!role(document ?? {})) throw new Error(`${file.name} is not a GBFS station_status or station_information.`);
-  return [role(document), document];
+  return [role(document), { name: file.name, document }];
 }
 
-/** Adds to the documents chosen earlier, so that only a newer station_status need be chosen the next time. */
-export async function readStock(files, earlier) {
-  const documents = { ...earlier?.documents };
-  try {
-    Object.assign(documents, Object.fromEntries(await Promise.all(files.map(read))));
-    return {
-      documents,
-      fault: documents.station_status ? null : "Choose the station_status file too: it holds the stock.",
-    };
-  } catch (error) {
-    return { documents, fault: error.message };
-  }
+/** The chosen files as the fields of a request, or null if there are none. */
+export function stockDocuments() {
+  const files = Object.entries(state.stock);
+  if (!files.length) return null;
+  if (!state.stock.station_status) throw new Error("Choose the station_status file too: it holds the stock.");
+  return Object.fromEntries(files.map(([role, { document }]) => [role, document]));
 }
+
+const storageKey = () => `bikecast-stock-${state.name}`;
+const warn = (text) => fill(byId("stock-fault"), text);
+
+/** Uses these files, and keeps them for a reload of this tab. */
+function keep(stock) {
+  warn(null);
+  sessionStorage.removeItem(storageKey());
+  try {
+    sessionStorage.setItem(storageKey(), JSON.stringify(stock));
+  } catch {
+    warn("These files are too large to keep: choose them again after a reload.");
+  }
+  update({ stock });
+}
+
+function show() {
+  const files = Object.entries(state.stock);
+  const chip = ([role, { name }]) => {
+    const remove = () => {
+      keep(Object.fromEntries(files.filter(([other]) => other !== role)));
+      byId("choose-stock").focus();
+    };
+    return html(
+      "li",
+      { title: role },
+      html("span", {}, name),
+      button("×", remove, { "aria-label": `Remove ${name}`, "data-key": role }),
+    );
+  };
+  fill(byId("stock-list"), files.map(chip));
+  byId("use-feed").hidden = !(files.length && state.model?.gbfs_feed);
+}
+
+watch(["name"], () => {
+  warn(null);
+  update({ stock: JSON.parse(sessionStorage.getItem(storageKey())) ?? {} });
+});
+watch(["stock", "model"], show);
+
+byId("choose-stock").onclick = () => byId("stock-files").click();
+byId("use-feed").onclick = () => keep({});
+byId("stock-files").onchange = async ({ target }) => {
+  const files = [...target.files];
+  target.value = ""; // or choosing a newer file of the same name would be no change
+  try {
+    // Added to the earlier ones, so that only a newer station_status need be chosen the next time.
+    keep({ ...state.stock, ...Object.fromEntries(await Promise.all(files.map(read))) });
+  } catch (error) {
+    warn(error.message);
+  }
+};

@@ -39,6 +39,9 @@ watch(["model", "view"], () => {
   for (const { name, node } of views) node.hidden = name !== state.view;
   const offered = state.model ? viewsOf(state.model) : [];
   const current = (name) => ({ "aria-current": name === state.view ? "page" : undefined });
-  fill(byId("navigation"), offered.length > 1 && offered.map(({ name, label }) => link(label, { view: name }, current(name))));
+  fill(
+    byId("navigation"),
+    offered.length > 1 && offered.map(({ name, label }) => link(label, { view: name }, current(name))),
+  );
 });
 watch(["view"], () => scrollTo(0, 0));
