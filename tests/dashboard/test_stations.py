@@ -123,7 +123,7 @@ def test_a_stock_in_which_every_station_is_closed_shows_no_counts_and_says_why(v
 
 
 def test_what_if_weather_and_doubted_weather_are_pointed_out(visit, server):
-    page, advice = advised(visit, server, station_status(UNEVEN), '&weather={"temperature_c":20}')
+    page, advice = advised(visit, server, station_status(UNEVEN), '&weather={"warmer_c":2}')
     expect(page.locator("#notices")).to_contain_text("Risk and moves are for the what-if weather")
     assert advice["doubted_inputs"] == []
     in_fahrenheit = [{"time": f"2025-06-02T{hour}:00", "temperature_c": 58} for hour in range(12, 24)]

@@ -23,7 +23,7 @@ function safeRange({ safe_range: range, usable_docks: docks }) {
 function facts(station, advice) {
   const { bikes, usable_docks, target, act_by, safe_range } = station;
   const fact = (label, value, title) => html("div", { title }, html("dt", {}, label), html("dd", {}, value));
-  const window = `the next ${advice.hours} h`;
+  const ahead = `the next ${advice.hours} h`;
   return [
     html(
       "dl",
@@ -31,15 +31,15 @@ function facts(station, advice) {
       fact("Bikes", usable_docks === null ? `${bikes}, no limit` : `${bikes} of ${usable_docks}`),
       station.broken_bikes > 0 && fact("Broken", station.broken_bikes),
       station.flat_batteries > 0 && fact("Flat", station.flat_batteries),
-      fact("Target", target, `The stock that fails the fewest trips in ${window}`),
-      fact("Safe range", safeRange(station), `The stocks that serve 95% of pickups and of returns in ${window}`),
+      fact("Target", target, `The stock that fails the fewest trips in ${ahead}`),
+      fact("Safe range", safeRange(station), `The stocks that serve 95% of pickups and of returns in ${ahead}`),
       fact("Act by", due(act_by, advice)),
     ),
     !safe_range &&
       html(
         "p",
         { class: "note" },
-        `No stock serves 95% of both pickups and returns for ${window}: it needs more than one visit.`,
+        `No stock serves 95% of both pickups and returns for ${ahead}: it needs more than one visit.`,
       ),
   ];
 }
