@@ -137,6 +137,15 @@ def test_a_refused_init_names_the_cause_and_leaves_nothing(feed, tmp_path, optio
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(("zone", "warnings"), [("US/Eastern", 0), ("America/Chicago", 1), ("Nowhere", 0)])
+def test_init_warns_of_another_zone_than_the_feeds(feed, tmp_path, zone, warnings):
+    feed.extra["system_information"] = {"timezone": zone}
+    made = bikecast.init(
+        "new", timezone=SYSTEM.timezone, holidays="US-NY", gbfs=f"{feed.url}/gbfs.json", store=tmp_path
+    )
+    assert made.warnings == [f"the feed says that its zone is {zone}, not {SYSTEM.timezone}"] * warnings
+
+
 def test_init_keeps_an_existing_model(feed, store):
     assert "already has a model named new" in command(*INIT, "--gbfs", f"{feed.url}/gbfs.json", "--store", store)
     assert (Store(store).versions("new"), feed_address(Settings(store=store), "new")) == (["1"], None)

@@ -175,6 +175,12 @@ def test_only_a_station_that_is_in_touch_and_unstaffed_shows_its_trips(inferring
     np.testing.assert_equal(departures(inferring), trips)
 
 
+def test_a_station_that_has_long_been_silent_has_no_trips(inferring):
+    for minute, stock in enumerate([FINE, (4, 16)]):
+        inferring.sample([minute], {"101": stock, "102": FINE}, last_reported=1_600_000_000)
+    assert departures(inferring) == 0
+
+
 def test_a_feed_that_shows_no_bike_for_a_minute_gives_no_trips(inferring):
     for minute, stock in enumerate([(1, 19), EMPTY, (1, 19)]):
         inferring.sample([minute], {str(name): stock for name in range(101, 113)})

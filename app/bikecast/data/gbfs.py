@@ -40,6 +40,13 @@ def read_feed_urls(document: Document) -> dict[str, str]:
     return {link["name"]: link["url"] for link in _rows(document, "gbfs.json", "feeds", _LINKS)}
 
 
+def read_timezone(document: Document) -> str | None:
+    """Returns the zone that a system_information document states."""
+    data = document.get("data")
+    zone = data.get("timezone") if isinstance(data, dict) else None
+    return zone if isinstance(zone, str) else None
+
+
 def read_stations(document: Document) -> list[Station]:
     """Returns the stations of a station_information document, under their GBFS ids, with their other ids as aliases."""
     rows = _information(document)

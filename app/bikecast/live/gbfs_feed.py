@@ -14,7 +14,6 @@ import orjson
 
 from bikecast.data import gbfs
 from bikecast.data.gbfs_status import SystemStatus
-from bikecast.data.system import Station
 from bikecast.dispatch.stock_checks import age_fault
 from bikecast.errors import InvalidInputError, UnavailableError
 from bikecast.live.fetching import Credentials, fetch
@@ -77,17 +76,11 @@ class Feed:
         """Whether the latest reading failed."""
         return self.failure is not None
 
-    async def stations(self) -> list[Station]:
-        """Returns the stations that the feed lists, however old its stock is."""
+    async def document(self, name: str) -> gbfs.Document | None:
+        """Returns one of the feed's documents, or None if it lists none of that name."""
         try:
-            async with (
-                asyncio.timeout(self._timeouts.fetch),
-                httpx.AsyncClient(verify=self._tls, timeout=None) as client,
-            ):
-                urls = await self._urls(client)
-                if (information := await self._document(client, _INFORMATION, urls.get(_INFORMATION))) is None:
-                    raise UnavailableError(f"lists no {_INFORMATION}")
-            return gbfs.read_stations(information)
+            async with asyncio.timeout(self._timeouts.fetch), self._client() as client:
+                return await self._document(client, name, (await self._urls(client)).get(name))
         except _FAILURES as error:
             raise UnavailableError(f"the GBFS feed {self._cause(error)}") from None
 
@@ -124,7 +117,7 @@ class Feed:
 
     async def _read(self) -> SystemStatus:
         vehicles_due = asyncio.get_running_loop().time() + self._timeouts.vehicles
-        async with httpx.AsyncClient(verify=self._tls, timeout=None) as client:
+        async with self._client() as client:
             urls = await self._urls(client)
             station_status = await self._document(client, _STATUS, urls.get(_STATUS))
             if station_status is None:
@@ -135,6 +128,9 @@ class Feed:
         status = await asyncio.to_thread(gbfs.read_status, station_status, information, types, vehicles)
         self._check_fresh(status, gbfs.read_header(station_status).get("ttl", 0))
         return status
+
+    def _client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(verify=self._tls, timeout=None)
 
     async def _urls(self, client: httpx.AsyncClient) -> dict[str, str]:
         return gbfs.read_feed_urls(await self._document(client, _DISCOVERY, str(self._credentials.home)) or {})

@@ -61,7 +61,9 @@ def take_sample(
         if row.station_id not in columns:
             continue
         station = known[columns[row.station_id]]
-        if untrusted(row, status, station):
+        if fault := untrusted(row, status, station):
+            if rules.infers_counts and fault[0] == "silent":  # feeds list stations long after they are gone
+                stock.setdefault(station.station_id, StationStock(0, renting=False, returning=False))
             continue
         renting, returning = status.in_service(row)
         if by_day:

@@ -13,8 +13,11 @@ from pydantic import ValidationError
 
 from bikecast.clock import HOUR_SECONDS, Clock
 from bikecast.data.days_off import days_off, why_region_is_needed
+from bikecast.data.gbfs import read_stations as read_information
+from bikecast.data.gbfs import read_timezone
+from bikecast.data.identity import Identity, why_different
 from bikecast.data.system import Station, System
-from bikecast.errors import InvalidInputError, UnavailableError
+from bikecast.errors import BikecastError, InvalidInputError, UnavailableError
 from bikecast.importing import read_stations
 from bikecast.importing.report import some_of
 from bikecast.live.feed_address import FeedAddress, remember_feed, with_set_headers
@@ -76,10 +79,9 @@ def init(
             listed = read_stations(file)
     else:
         address = _address(gbfs, headers or {})
+        reading = _read_feed(with_set_headers(address, settings, name), clock)
         with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs an event loop
-            listed, warnings = thread.submit(
-                asyncio.run, _read_feed(with_set_headers(address, settings, name))
-            ).result()
+            listed, warnings = thread.submit(asyncio.run, reading).result()
     if not listed:
         raise InvalidInputError("there are no stations to forecast; bikecast needs a system that has some", "stations")
     check_station_count([station.station_id for station in listed], "stations")
@@ -105,13 +107,20 @@ def _address(url: str, headers: Mapping[str, str]) -> FeedAddress:
     return address
 
 
-async def _read_feed(address: FeedAddress) -> tuple[list[Station], list[str]]:
-    """Returns a feed's stations, and a warning if its stock cannot be used just now."""
-    feed = Feed(address.url, lambda failed: None, address.headers, FeedTimeouts(fetch=_FETCH_SECONDS))
-    stations = await feed.stations()
+async def _read_feed(address: FeedAddress, clock: Clock) -> tuple[list[Station], list[str]]:
+    """Returns a feed's stations, with a warning if it states another zone or its stock cannot be used just now."""
+    feed, warnings = Feed(address.url, lambda failed: None, address.headers, FeedTimeouts(fetch=_FETCH_SECONDS)), []
+    if (information := await feed.document("station_information")) is None:
+        raise InvalidInputError("the GBFS feed lists no station_information; bikecast needs stations", "gbfs")
+    with suppress(BikecastError):
+        zone = read_timezone(await feed.document("system_information") or {})
+        if zone and why_different(Identity(System(timezone=zone)), Identity(System(timezone=clock.timezone))):
+            warnings.append(f"the feed says that its zone is {zone}, not {clock.timezone}")
     with suppress(UnavailableError):
         await feed.status()
-    return stations, [f"advice needs the stock, and the feed {feed.failure}"] if feed.failure else []
+    if feed.failure:
+        warnings.append(f"advice needs the stock, and the feed {feed.failure}")
+    return read_information(information), warnings
 
 
 def _doubts(system: System, stations: Sequence[Station]) -> Iterator[str]:
