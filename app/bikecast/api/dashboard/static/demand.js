@@ -95,6 +95,7 @@ export async function study(api, scale_neurons) {
     notes: [
       "The count is expected to fall inside the band in 8 hours of 10.",
       partial.some((count) => count !== null) && "A hollow bar lacks some of its hour or of the stations.",
+      counts.inferred.includes(true) && "Counts here are inferred from the changes in stock.",
       ...weatherNotes(shown, explained, counts),
       ...countsNotes(shown, own(shown).status, counts, latest),
     ],
