@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from bikecast.api import dashboard
 from bikecast.api.middleware import RequestMiddleware
-from bikecast.api.openapi import describe
+from bikecast.api.openapi import PAGE_FILES, api_page, describe
 from bikecast.api.problems import problem_response
 from bikecast.api.routes import (
     counts,
@@ -52,7 +52,8 @@ ROUTERS = (
 )
 DESCRIPTION = (
     "Hourly demand forecasts and stock advice for bike-share dispatch. Times are ISO 8601; one with no offset is the "
-    "system's local time. Errors are RFC 9457 problem documents."
+    "system's local time. Errors are RFC 9457 problem documents.\n\n"
+    "The examples on this page store nothing, because each route that would has `dry_run` set."
 )
 EXAMPLES_SECONDS = 600
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -66,24 +67,28 @@ def create_app(settings: Settings, host: str) -> FastAPI:
         version=version("bikecast"),
         description=DESCRIPTION,
         lifespan=_lifespan,
+        docs_url=None,
         redoc_url=None,
+        static_url=f"/{PAGE_FILES}",
         # FastAPI would ask OpenTelemetry at each request whether it has been set up. /metrics has the figures.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.service = service
     app.add_middleware(RequestMiddleware, service=service)
     for router in ROUTERS:
         app.include_router(router)
+    app.add_api_route("/docs", api_page, include_in_schema=False)
     dashboard.mount(app, settings)
 
-    @cached(TTLCache(1, EXAMPLES_SECONDS), key=lambda: tuple(service.registry.current))
+    def served_versions() -> tuple[tuple[str, str], ...]:
+        return tuple((served.name, served.version) for served in service.registry.current.values())
+
+    @cached(TTLCache(1, EXAMPLES_SECONDS), key=served_versions)
     def openapi() -> dict[str, Any]:
-        served = service.registry.current
-        return describe(app, service.access, [served[name].model for name in sorted(served)])
+        return describe(app, service.access, [served.model for served in service.registry.current.values()])
 
     app.openapi = openapi  # type: ignore[method-assign]
     return app

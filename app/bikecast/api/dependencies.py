@@ -7,7 +7,8 @@ directly, and read the model's name and version from the request; `openapi.py` d
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import Depends, Request, Security
+from fastapi import Depends, Query, Request, Security
+from fastapi.openapi.models import Example
 from fastapi.security import HTTPBearer
 
 from bikecast.api import limits
@@ -71,3 +72,11 @@ BulkBody = Annotated[bytearray, Depends(_bulk_body)]
 """The unparsed body of a route that takes very many rows; see `validation.validate_bulk`."""
 WRITE_ACCESS = Depends(_check_write)
 """Belongs in the `dependencies` of every route that changes something."""
+DryRun = Annotated[
+    bool,
+    Query(
+        description="Check the request and answer it, but store nothing. **Leave it out to store.**",
+        openapi_examples={"try": Example(summary="Only try it", value=True)},
+    ),
+]
+"""A parameter of every route that changes something. /docs sets it, so its examples are harmless."""

@@ -17,12 +17,14 @@ from bikecast.api.registry import Registry
 from bikecast.api.workers import WriteStamp
 from bikecast.errors import UnavailableError
 from bikecast.live.observations import Observations
+from bikecast.live.observations.database import Database
 from bikecast.settings import Settings
 from bikecast.store.store import Store
 
 CATCH_UP_SECONDS = 5  # a worker's first read also loads the database's library
 
 Part = TypeVar("Part")
+Written = TypeVar("Written")
 
 
 class Service:
@@ -51,6 +53,18 @@ class Service:
         """Makes a document and writes its JSON in a thread. `cells`, in hours x series, chooses the queue."""
         queue = self.small if cells <= limits.SMALL_CELLS else self.large
         return await queue.run(lambda: JsonResponse(work()))
+
+    async def write(self, work: Callable[[], Written], dry_run: bool) -> Written:
+        """Runs a request's change of the database. In a dry run it is checked and answered, and then rolled back."""
+
+        def rehearse() -> Written:
+            with Database.dry_run():
+                return work()
+
+        written = await self.writes.run(rehearse if dry_run else work)
+        if not dry_run:
+            self.writes_seen.change()
+        return written
 
     def part(self, make: Callable[["Service"], Part]) -> Part:
         """Returns what a route module keeps between requests. It is made on first use, once for this service."""

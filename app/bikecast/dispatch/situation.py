@@ -24,7 +24,10 @@ def check_model(forecaster: Forecaster) -> None:
     model = forecaster.model
     if not model.stations or model.flows != FLOWS:
         lack = f"forecasts {model.flows[0]} only" if model.stations else "forecasts the whole system only"
-        raise InvalidInputError(f"{model.name} {lack}; advice needs departures and arrivals by station", "name")
+        remedy = "train a model on trips with their stations, or try one with `bikecast demo`"
+        raise InvalidInputError(
+            f"{model.name} {lack}; advice needs departures and arrivals by station: {remedy}", "name"
+        )
 
 
 @dataclass(frozen=True)

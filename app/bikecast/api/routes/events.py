@@ -7,7 +7,7 @@ from fastapi import Path, Query, Response
 from fastapi.openapi.models import Example
 from typing_extensions import TypedDict
 
-from bikecast.api.dependencies import WRITE_ACCESS, DemandPredictor, TheService
+from bikecast.api.dependencies import WRITE_ACCESS, DemandPredictor, DryRun, TheService
 from bikecast.api.openapi import examples
 from bikecast.api.routing import model_router
 from bikecast.live import events
@@ -15,8 +15,7 @@ from bikecast.live.events import PRINTABLE, EventDocument, EventRequest, event_d
 
 router = model_router()
 
-# Trying an example really stores it, so it is from before any count.
-EXAMPLES = {"A match": {"kind": "match", "from": "2000-06-03T18:00", "until": "2000-06-03T23:00", "extra_trips": 120}}
+EXAMPLES = {"A match": {"kind": "match", "from": "2026-06-06T18:00", "until": "2026-06-06T23:00", "extra_trips": 120}}
 _EXAMPLE_ID = {"example": Example(value="example")}
 
 EventId = Annotated[
@@ -32,7 +31,7 @@ class EventList(TypedDict):
 @router.put("/events/{id}", dependencies=[WRITE_ACCESS])
 @examples(EXAMPLES)
 async def store_event(
-    event_id: EventId, body: EventRequest, predictor: DemandPredictor, service: TheService
+    event_id: EventId, body: EventRequest, predictor: DemandPredictor, service: TheService, dry_run: DryRun = False
 ) -> EventDocument:
     """Store an event or a closure.
 
@@ -40,17 +39,22 @@ async def store_event(
     the effect of their kind is learned from them.
     """
     forecaster = predictor.forecaster
-    event = await service.writes.run(lambda: events.store_event(service.observations, forecaster, event_id, body))
-    service.writes_seen.change()
+    event = await service.write(lambda: events.store_event(service.observations, forecaster, event_id, body), dry_run)
     return event_document(event, forecaster.model.system.clock)
 
 
 @router.delete("/events/{id}", dependencies=[WRITE_ACCESS])
-async def delete_event(event_id: EventId, predictor: DemandPredictor, service: TheService) -> EventDocument:
-    """Delete an event that was called off. The answer is the event."""
+async def delete_event(
+    event_id: EventId, predictor: DemandPredictor, service: TheService, dry_run: DryRun = False
+) -> EventDocument | None:
+    """Delete an event that was called off.
+
+    The answer is the event. If there is none with this id, that is a 404, or in a dry run null.
+    """
     forecaster = predictor.forecaster
-    event = await service.writes.run(lambda: events.delete_event(service.observations, forecaster, event_id))
-    service.writes_seen.change()
+    if dry_run and all(event.id != event_id for event in events.list_events(forecaster)):
+        return None
+    event = await service.write(lambda: events.delete_event(service.observations, forecaster, event_id), dry_run)
     return event_document(event, forecaster.model.system.clock)
 
 

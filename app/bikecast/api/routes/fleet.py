@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, cast
+from typing import cast
 
-from fastapi import Query, Response
-from fastapi.openapi.models import Example
+from fastapi import Response
 
 from bikecast.api.answers import JsonResponse
-from bikecast.api.dependencies import WRITE_ACCESS, DemandPredictor, TheService
+from bikecast.api.dependencies import WRITE_ACCESS, DemandPredictor, DryRun, TheService
 from bikecast.api.openapi import Examples, examples
 from bikecast.api.routes.feeds import TheFeeds
 from bikecast.api.routes.plan import placed_stock, planner
@@ -24,10 +23,6 @@ from bikecast.predictor.predictor import Predictor
 
 router = model_router()
 
-DryRun = Annotated[
-    bool, Query(description="Answer as usual, and store nothing.", openapi_examples={"try": Example(value=True)})
-]
-
 
 class FleetAfterStops(Fleet):
     unknown_vans: list[str]
@@ -37,9 +32,7 @@ class FleetAfterStops(Fleet):
 async def _change(service: Service, predictor: Predictor, change: Callable[[Fleet], Fleet], dry_run: bool) -> Fleet:
     check_model(predictor.forecaster)
     model = predictor.forecaster.model
-    if dry_run:
-        return await service.small.run(lambda: change(read_fleet(service.observations, model)))
-    return await service.writes.run(lambda: change_fleet(service.observations, model, change))
+    return await service.write(lambda: change_fleet(service.observations, model, change), dry_run)
 
 
 def _fleet_examples(model: DemandModel) -> Examples:

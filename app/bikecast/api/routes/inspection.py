@@ -10,7 +10,7 @@ from pydantic import Field, SkipValidation
 from bikecast.api import limits
 from bikecast.api.answers import ForecastAnswer, ModelAnswer, WindowAnswer, exact
 from bikecast.api.dependencies import ThePredictor, TheService
-from bikecast.api.openapi import Examples, examples
+from bikecast.api.openapi import Examples, examples, is_table_model
 from bikecast.api.registry import Model
 from bikecast.api.routes.feeds import TheFeeds
 from bikecast.api.routing import model_router
@@ -87,7 +87,7 @@ def _middling_row(model: TableModel) -> Examples:
 
 
 @router.post("/predict", response_model=Predictions)
-@examples(_middling_row, model="starter-book", suits=lambda model: isinstance(model, TableModel))
+@examples(_middling_row, model="starter-book", suits=is_table_model)
 async def predict(body: PredictRequest, predictor: ThePredictor, service: TheService) -> Response:
     """Predict a number or a class for each row, with a table model."""
     neurons = sum(predictor.model.widths.values()) if isinstance(predictor.model, TableModel) else 0
@@ -100,7 +100,8 @@ async def predict(body: PredictRequest, predictor: ThePredictor, service: TheSer
         "The five neurons that matter most": _CHRISTMAS_EVE | {"top": 5},
         "The three most to blame for a miss": _CHRISTMAS_EVE | {"top": 3, "actual": {"departures": [25, 70, 60]}},
         "Every neuron, with one silenced": _CHRISTMAS_EVE | {"scale_neurons": {"hidden1": {"4": 0}}},
-    }
+    },
+    table_bodies=_middling_row,
 )
 async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Show the hidden layers behind a forecast or a prediction, and what each neuron adds.
@@ -157,7 +158,8 @@ async def neurons(
     {
         "A wet Christmas Eve": _CHRISTMAS_EVE | {"weather": [{"time": "2026-12-24T08:00", "precipitation_mm": 2}]},
         "The next 24 hours": {},
-    }
+    },
+    table_bodies=_middling_row,
 )
 async def explain(body: ExplainBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Say why an hour is high or low.

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.openapi.models import Example
 
-from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, TheService
+from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, DryRun, TheService
 from bikecast.api.jobs import Job, background_jobs
 from bikecast.api.openapi import Examples, examples, request_body
 from bikecast.api.routes.scores import Scorekeeper
@@ -25,8 +25,7 @@ from bikecast.model.demand.serving.stations import with_announced
 
 FOLLOW_SECONDS = 0.4
 DOUBT_SECONDS = 5
-# Trying an example really deletes.
-_HARMLESS_UNTIL = {"Before anything was observed": Example(value="2000-01-02T00:00")}
+_UNTIL_EXAMPLE = {"Everything before 2020": Example(value="2020-01-01T00:00")}
 
 log = logging.getLogger(__name__)
 
@@ -39,17 +38,22 @@ router = model_router(lifespan=background_jobs(Job(follow_the_database, FOLLOW_S
 
 
 def _examples(model: DemandModel) -> Examples:
-    # Trying an example really stores it. In the first hour trained on, the imported count wins and none is recent.
-    if not model.metadata.trained_hours[1]:  # here any count would be believed
-        return {"Nothing new": {"counts": []}}
-    time = model.system.clock.iso(int(model.metadata.spans[0, 0]))
-    station = {"station_id": model.stations[0].station_id} if model.stations else {}
-    return {"One hour's counts": {"counts": [{"time": time, **station, **dict.fromkeys(model.flows, 3)}]}}
+    clock, ids = model.system.clock, [station.station_id for station in model.stations]
+    begun = clock.time(clock.current_hour() - 1)
+    count = {"time": begun.isoformat(), **({"station_id": ids[0]} if ids else {}), **dict.fromkeys(model.flows, 3)}
+    start, end = (begun.replace(minute=minute).isoformat() for minute in (5, 20))
+    trip = {"trip_id": "example", "start_time": start, "end_time": end}
+    if ids:
+        trip |= {"start_station_id": ids[0], "end_station_id": ids[-1]}
+    return {
+        "One hour's counts": {"counts": [count]},
+        "One trip": {"trips": [trip]},
+    }
 
 
 @router.post("/observations", dependencies=[WRITE_ACCESS], openapi_extra=request_body(ObservationsRequest))
 @examples(_examples)
-async def observe(predictor: DemandPredictor, body: BulkBody, service: TheService) -> Receipt:
+async def observe(predictor: DemandPredictor, body: BulkBody, service: TheService, dry_run: DryRun = False) -> Receipt:
     """Report trips or counts, weather, new stations and their stock.
 
     A request is stored whole or not at all, and the next forecast uses it. Anything may be sent again: a trip is keyed
@@ -63,9 +67,10 @@ async def observe(predictor: DemandPredictor, body: BulkBody, service: TheServic
         request = validate_bulk(ObservationsRequest, body)
         return service.observations.add(forecaster.model, request, _sample(request, forecaster, rules))
 
-    receipt = await service.writes.run(store)
-    service.writes_seen.change()
-    await service.part(Scorekeeper).record_newest_day(predictor.name)
+    receipt = await service.write(store, dry_run)
+    receipt.dry_run = dry_run
+    if not dry_run:
+        await service.part(Scorekeeper).record_newest_day(predictor.name)
     receipt.doubted_hours = await _doubted_hours(forecaster, service)
     return receipt
 
@@ -76,9 +81,10 @@ async def delete_observations(
     service: TheService,
     start: Annotated[datetime | None, Query(alias="from", description="The first hour to delete.")] = None,
     until: Annotated[
-        datetime | None, Query(description="The first hour to keep again.", openapi_examples=_HARMLESS_UNTIL)
+        datetime | None, Query(description="The first hour to keep again.", openapi_examples=_UNTIL_EXAMPLE)
     ] = None,
     station: Annotated[str | None, Query(max_length=200, description="Delete at this station only.")] = None,
+    dry_run: DryRun = False,
 ) -> DeletionReceipt:
     """Delete what was observed in some hours, or at one station.
 
@@ -86,8 +92,8 @@ async def delete_observations(
     that station's announcement goes too.
     """
     model = predictor.forecaster.model
-    receipt = await service.writes.run(lambda: service.observations.delete(model, start, until, station))
-    service.writes_seen.change()
+    receipt = await service.write(lambda: service.observations.delete(model, start, until, station), dry_run)
+    receipt.dry_run = dry_run
     return receipt
 
 

@@ -7,7 +7,7 @@ from fastapi import Response
 from typing_extensions import TypedDict
 
 from bikecast.api.answers import JsonResponse
-from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, TheService
+from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, DryRun, TheService
 from bikecast.api.openapi import Examples, examples, request_body
 from bikecast.api.routes.feeds import TheFeeds
 from bikecast.api.routes.rebalance import example_stock, has_stations, work_out
@@ -91,7 +91,9 @@ async def plan(body: PlanRequest, predictor: DemandPredictor, feeds: TheFeeds, s
 
 @router.put("/travel_times", dependencies=[WRITE_ACCESS], openapi_extra=request_body(TravelTimesDocument))
 @examples(_travel_examples, model="demo", suits=has_stations)
-async def store_travel_times(predictor: DemandPredictor, body: BulkBody, service: TheService) -> TravelTimesReceipt:
+async def store_travel_times(
+    predictor: DemandPredictor, body: BulkBody, service: TheService, dry_run: DryRun = False
+) -> TravelTimesReceipt:
     """Store the minutes that a van drives between stations.
 
     They replace the model's earlier ones, and every later plan uses them. Other drives take the straight line.
@@ -104,7 +106,7 @@ async def store_travel_times(predictor: DemandPredictor, body: BulkBody, service
         other_ids = stored.write(predictor.forecaster, times)
         return TravelTimesReceipt(places=len(times.station_ids), other_ids=other_ids)
 
-    return await service.writes.run(store)
+    return await service.write(store, dry_run)
 
 
 @router.get("/travel_times")
@@ -115,7 +117,9 @@ async def list_travel_times(predictor: DemandPredictor, service: TheService) -> 
 
 
 @router.delete("/travel_times", dependencies=[WRITE_ACCESS])
-async def delete_travel_times(predictor: DemandPredictor, service: TheService) -> TravelTimesStored:
+async def delete_travel_times(
+    predictor: DemandPredictor, service: TheService, dry_run: DryRun = False
+) -> TravelTimesStored:
     """Remove the stored travel times, so that plans take the straight line again."""
-    await service.writes.run(lambda: service.part(_stored).delete(predictor.forecaster.model))
+    await service.write(lambda: service.part(_stored).delete(predictor.forecaster.model), dry_run)
     return TravelTimesStored(station_ids=[])

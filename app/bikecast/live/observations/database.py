@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-from sqlalchemy import Connection, exc, inspect, select
+from sqlalchemy import Connection, NullPool, create_engine, exc, inspect, select
 
 from bikecast.errors import UnavailableError
 from bikecast.live.observations.backends import open_backend
@@ -11,11 +12,23 @@ from bikecast.live.observations.migration import upgrade
 from bikecast.live.observations.records import Records
 from bikecast.live.observations.tables import FORMAT, FORMAT_VERSION
 
+_is_dry_run = ContextVar("is_dry_run", default=False)
+
 
 class Database:
     def __init__(self, url: str) -> None:
         self._backend = open_backend(url)
         self._was_set_up = False
+
+    @staticmethod
+    @contextmanager
+    def dry_run() -> Iterator[None]:
+        """Makes this thread's writes within the block do all of their work, and then roll back."""
+        token = _is_dry_run.set(True)
+        try:
+            yield
+        finally:
+            _is_dry_run.reset(token)
 
     @contextmanager
     def reading(self) -> Iterator[Records | None]:
@@ -31,13 +44,18 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Records]:
         """Opens a transaction. All of the block is on disk when it ends, or none of it."""
-        was_set_up = self._is_expected()
+        was_set_up, transaction = self._is_expected(), self._backend.begin(write=True)
         if not self._backend.exists():
             self._refuse_if(was_set_up)
-        with _reporting_failure(), self._backend.begin(write=True) as connection:
+            if _is_dry_run.get():  # in memory, so that it leaves no empty file
+                transaction = create_engine("sqlite://", poolclass=NullPool).begin()
+        with _reporting_failure(), transaction as connection:
             if self._format(connection, was_set_up) != FORMAT_VERSION:
                 upgrade(connection)
             yield Records(connection)
+            if _is_dry_run.get():
+                connection.rollback()
+                return
         self._was_set_up = True
         self._backend.leave_marker()
 

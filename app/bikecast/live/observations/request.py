@@ -99,6 +99,7 @@ class Receipt(BaseModel):
     doubted_hours: list[DoubtedHour] | None = Field(
         None, description="Recent hours whose counts cannot be true. Null if the server was too busy to say."
     )
+    dry_run: bool = Field(False, description="If true, nothing was stored.")
 
 
 class DeletionReceipt(BaseModel):
@@ -108,3 +109,4 @@ class DeletionReceipt(BaseModel):
     version: str
     hours: int = Field(description="How many hours lost observations.")
     withdrawn_stations: list[str] = Field(description="Stations that are no longer announced.")
+    dry_run: bool = Field(False, description="If true, nothing was deleted.")
