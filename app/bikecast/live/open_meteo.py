@@ -11,7 +11,6 @@ from bikecast.data.weather import WEATHER_RANGES
 from bikecast.errors import UnavailableError
 from bikecast.live.fetching import Credentials, fetch
 
-# In Open-Meteo's default units, which are ours.
 VARIABLES = {
     "temperature_2m": "temperature_c",
     "precipitation": "precipitation_mm",
@@ -23,6 +22,16 @@ VARIABLES = {
 FORECAST_DAYS, MOST_PAST_DAYS = 16, 92
 _SUMS_OF_THE_HOUR_BEFORE = ("precipitation", "snowfall")
 _LARGEST_ANSWER = 2**21
+# Its default units are ours, but a URL from its web site may ask for these. A value times the first number, plus the
+# second, is in ours.
+_OTHER_UNITS: dict[tuple[str, str], tuple[float, float]] = {
+    ("temperature_2m", "°F"): (1 / 1.8, -32 / 1.8),
+    ("precipitation", "inch"): (25.4, 0),
+    ("snowfall", "inch"): (2.54, 0),
+    ("wind_speed_10m", "mp/h"): (1.609344, 0),
+    ("wind_speed_10m", "m/s"): (3.6, 0),
+    ("wind_speed_10m", "kn"): (1.852, 0),
+}
 
 WeatherByHour = dict[int, dict[str, float]]
 
@@ -33,6 +42,7 @@ class _Answer(BaseModel):
         __pydantic_extra__: dict[str, list[float | None]]
 
     utc_offset_seconds: int = 0
+    hourly_units: dict[str, str] = {}
     hourly: Hourly
 
 
@@ -82,8 +92,9 @@ def _by_hour(body: bytes) -> WeatherByHour:
     for variable, column in VARIABLES.items():
         low, high = WEATHER_RANGES[column]
         hours_back = 1 if variable in _SUMS_OF_THE_HOUR_BEFORE else 0
-        for moment, value in zip(seconds, getattr(answer.hourly, variable, ()), strict=False):
-            if value is not None and low <= value <= high:
+        scale, shift = _OTHER_UNITS.get((variable, answer.hourly_units.get(variable, "")), (1, 0))
+        for moment, given in zip(seconds, getattr(answer.hourly, variable, ()), strict=False):
+            if given is not None and low <= (value := given * scale + shift) <= high:
                 hours.setdefault(int(moment // HOUR_SECONDS) - hours_back, {})[column] = value
     if not hours:
         raise UnavailableError("sent no weather")
