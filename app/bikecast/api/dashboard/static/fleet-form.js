@@ -2,7 +2,7 @@
 
 import { modelPath, write } from "./api.js";
 import { button, byId, field, fill, html } from "./dom.js";
-import { stationName } from "./format.js";
+import { findStation, stationLabel } from "./format.js";
 import { state } from "./state.js";
 import { plainly } from "./wording.js";
 
@@ -12,10 +12,6 @@ const USUAL_VAN = { capacity: 20, bikes: 0 };
 const [dialog, rows] = [byId("fleet-dialog"), byId("fleet-rows")];
 const readers = new WeakMap();
 let labels = new Map();
-
-/** Two stations may share a name, so each label has the id too. */
-const stationLabel = (station) =>
-  station.name ? `${stationName(station)} (${station.station_id})` : station.station_id;
 
 /** `isStored` is false for a van that is being added. */
 function row(van, isStored) {
@@ -49,7 +45,7 @@ function row(van, isStored) {
     const given = (input, value) =>
       isStored && id.value === van.id && input.value === input.defaultValue ? null : value;
     const typed = place.value.trim();
-    const [station] = [...labels].find(([id, label]) => [typed, `${typed} (${id})`].includes(label)) ?? [typed];
+    const station = findStation(state.model.stations, typed)?.station_id ?? typed;
     return {
       id: id.value.trim(),
       capacity: capacity.valueAsNumber,

@@ -35,3 +35,14 @@ export function age(time, later = new Date().toISOString()) {
 }
 
 export const stationName = (station) => station.name || station.station_id;
+
+/** Two stations may share a name, so a label to choose by has the id too. */
+export const stationLabel = (station) =>
+  station.name ? `${station.name} (${station.station_id})` : station.station_id;
+
+/** The station whose label, id or name was typed. A name counts only if no other station has it. */
+export function findStation(stations, typed) {
+  const named = stations.filter((station) => station.name === typed);
+  const exact = stations.find((station) => [stationLabel(station), station.station_id].includes(typed));
+  return exact ?? (named.length === 1 ? named[0] : undefined);
+}

@@ -9,6 +9,7 @@ import "./neuron.js";
 import "./neurons.js";
 import "./station.js";
 import "./vans.js";
+import "./week.js";
 import { followAddress, withoutStep } from "./address.js";
 import { call, hasKey, keepKey } from "./api.js";
 import { byId, fill, options } from "./dom.js";
