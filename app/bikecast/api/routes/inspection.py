@@ -120,7 +120,10 @@ async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: The
 
 
 @router.post("/effects", response_model=EffectsAnswer)
-@examples({"The next six hours": {"hours": 6}, "One group's neurons, one by one": {"hours": 6, "group": 0}})
+@examples(
+    {"The next six hours": {"hours": 6}, "One group's neurons, one by one": {"hours": 6, "group": 0}},
+    table_bodies=_middling_row,
+)
 async def effects(body: EffectsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Measure what each group of like neurons adds, in trips or the target's unit, by silencing it.
 

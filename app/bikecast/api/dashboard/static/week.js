@@ -86,7 +86,7 @@ function showDays({ by_day: days, system }) {
   });
   const withStock = state.model.stations.length > 0;
   const row = (one) => [
-    [day(one.date), one.hours < 23 && html("span", { class: "note" }, ` (${one.hours} h)`)],
+    [day(one.date), one.hours < 23 && html("span", { class: "note" }, ` (${one.hours} h scored)`)],
     share(one.wql),
     besideWeeklyMean(one.gain),
     ...(withStock ? [hours(one.empty_hours), hours(one.full_hours)] : []),
