@@ -29,15 +29,16 @@ def settings_for(settings: DemandSettings, hours_counted: int, about: About) -> 
         "system": settings.system._replace(youth=share),
         "stations": stations,
         "doubts": doubts,
-        "prior_with_weather": _widened(settings.prior_with_weather, deviations),
-        "prior_without_weather": _widened(settings.prior_without_weather, deviations),
+        "prior_with_weather": _widened(settings.prior_with_weather, deviations, share),
+        "prior_without_weather": _widened(settings.prior_without_weather, deviations, share),
     }
     return settings.model_copy(update=changes)
 
 
-def _widened(prior: ResidualPrior, deviations: dict[str, float]) -> ResidualPrior:
+def _widened(prior: ResidualPrior, deviations: dict[str, float], share: float) -> ResidualPrior:
     widened = {
         group: [*fading, round(math.hypot(lasting, deviations.get(group, 0)), 4)]
         for group, (*fading, lasting) in prior.deviations.items()
     }
-    return prior._replace(deviations=widened)
+    # A jump between two hours is noise only once the shape of the day is known.
+    return prior._replace(deviations=widened, noise=prior.noise | {"jump": round(prior.noise["jump"] * (1 - share), 4)})

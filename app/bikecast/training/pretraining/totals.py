@@ -13,7 +13,8 @@ from bikecast.training.demand.pretrained import SharedInputs, new_system_network
 from bikecast.training.demand.system import SystemLoss
 
 _BATCH, _OWN_SHAPE_COST = 160, 0.01
-_WINDOW_HOURS, _STARTING_DEVIATION = 14 * 24, 0.1
+_WINDOW_HOURS, _KNOWN_HOURS = 14 * 24, 3 * 24
+_STARTING_DEVIATION, _PULL = 0.15, 0.002  # a few systems say little about some groups
 
 
 def fit_average_system(systems: Sequence[SystemLoss], shared: SharedInputs, effort: float) -> Ensemble:
@@ -39,9 +40,9 @@ def fit_average_system(systems: Sequence[SystemLoss], shared: SharedInputs, effo
 
 
 def fit_deviations(systems: Sequence[SystemLoss], shared: SharedInputs, effort: float) -> dict[str, float]:
-    """Returns the lasting deviation, for each group of the correction's features, that makes fortnights likeliest.
+    """Returns the lasting deviation, for each group of the correction's features, that forecasts fortnights best.
 
-    Each system is met by a network of the others, as a new one would be.
+    Each system is met by a network of the others, as a new one would be, and is forecast a day ahead from its fourth day.
     """
     settings, temperature = default_settings(), shared.weather.index("temperature")
     windows = []
@@ -61,11 +62,14 @@ def fit_deviations(systems: Sequence[SystemLoss], shared: SharedInputs, effort: 
         features, counts, due = (values[first : first + _WINDOW_HOURS] for values in (features, counts, due))
         lasting = torch.hypot(usual[:, -1], _STARTING_DEVIATION * log_factors.exp())
         correction.deviations = torch.cat([usual[:, :-1], lasting[:, None]], 1)
-        history = correction.advance(None, features)
-        factor, innovations, _ = correction.whiten(history, counts, due * (counts.sum() + 1) / (due.sum() + 1))
-        return innovations.square().sum() / 2 + factor.diagonal().log().sum()
+        due = due * (counts[:_KNOWN_HOURS].sum() + 1) / (due[:_KNOWN_HOURS].sum() + 1)
+        factor, innovations, _ = correction.whiten(correction.advance(None, features), counts, due)
+        target = torch.arange(_KNOWN_HOURS, _WINDOW_HOURS)
+        mean = due[target] * (factor * innovations).cumsum(1)[target, target // 24 * 24 - 1].exp()
+        error: Tensor = ((mean - counts[target]).abs().sum() + 1).log()
+        return error + _PULL * log_factors.square().sum()
 
-    for _ in descend([{"params": [log_factors], "lr": 0.1}], int(200 * effort), loss, no_progress):
+    for _ in descend([{"params": [log_factors], "lr": 0.1}], int(400 * effort), loss, no_progress):
         pass
     deviations = (_STARTING_DEVIATION * log_factors.exp()).tolist()
     return {group: round(deviation, 3) for group, deviation in zip(correction.groups, deviations, strict=True)}
