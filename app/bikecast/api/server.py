@@ -1,10 +1,12 @@
 """Runs the application on uvicorn. The process that only watches over workers never imports torch."""
 
+import ctypes
 import gc
 import logging
 import logging.config
 import os
 import pickle
+import platform
 import socket
 import sys
 from contextlib import ExitStack
@@ -27,6 +29,7 @@ from bikecast.store.store import Store
 _SETTINGS_FILE = "settings.pickle"
 _SHUTDOWN_SECONDS = 25
 _THREAD_SWITCH_SECONDS = 0.0001
+_M_ARENA_MAX = -8  # glibc's number for this option of mallopt
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +71,9 @@ def start_worker(settings: Settings, host: str) -> ASGIApp:
     gc.disable()  # until the application has started: importing torch makes many objects and little garbage
     # Each tensor operation hands over the interpreter, and a small request must get it back quickly from a large one.
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    if platform.libc_ver()[0] == "glibc":
+        # Each thread would keep a heap of its own, as large as the most that it ever held of a city's weeks.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     from bikecast.api.app import create_app
 
     return create_app(settings, host)
