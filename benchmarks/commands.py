@@ -13,12 +13,9 @@ from tests.servers import serving
 DAYS = 56
 PYTHON_API = """
 import sys, timeit
-from bikecast.model.demand.forecaster import Forecaster
-from bikecast.model.demand.request import ForecastRequest
-from bikecast.store.loading import load
-from bikecast.store.store import Store
-forecaster = Forecaster(load(Store(sys.argv[1]).read("town")))
-print(*sorted(timeit.repeat(lambda: forecaster.forecast(ForecastRequest()), number=1, repeat=21))[10::10])
+import bikecast
+town = bikecast.load("town", store=sys.argv[1])
+print(*sorted(timeit.repeat(town.forecast, number=1, repeat=21))[10::10])
 """
 CITIES = {
     "Jersey City": (

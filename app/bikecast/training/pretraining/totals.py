@@ -42,7 +42,7 @@ def fit_average_system(systems: Sequence[SystemLoss], shared: SharedInputs, effo
 def fit_deviations(systems: Sequence[SystemLoss], shared: SharedInputs, effort: float) -> dict[str, float]:
     """Returns the lasting deviation, for each group of the correction's features, that forecasts fortnights best.
 
-    Each system is met by a network of the others, as a new one would be, and is forecast a day ahead from its fourth day.
+    Each system is met by a network of the others, as a new one would be, and forecast daily from its fourth day.
     """
     settings, temperature = default_settings(), shared.weather.index("temperature")
     windows = []
