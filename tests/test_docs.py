@@ -72,7 +72,9 @@ def test_the_recipe_page_trains_and_serves_its_example(reader):
 
 
 def test_the_inspection_page_gets_the_answers_it_describes(reader):
-    explained, dissected, listed = (orjson.loads(reader.shell(command)) for command in blocks("inspection.md", "sh"))
+    commands = blocks("inspection.md", "sh")
+    explained, measured, dissected, listed = (orjson.loads(reader.shell(command)) for command in commands)
+    assert abs(measured["groups"][0]["effects"]["departures"][0]) > 50
     assert "holiday -" in explained["flows"]["departures"]["reasons"][0]
     assert [0 < neuron["blame"] <= 1 for neuron in dissected["ranking"]] == [True] * 3
     assert f'"{listed["layers"][0]["neurons"][0]["label"]}"' in (ROOT / "docs/inspection.md").read_text()
@@ -92,6 +94,8 @@ def test_the_dissection_prints_what_the_page_shows(reader, monkeypatch, capsys):
 
     assert printed[:-1] == blocks("dissection.md", "text")
     assert "neuron 9" in Path("christmas.html").read_text("utf-8")
+    *neurons, predicted, counted = (trace.line.color for trace in session["chart"].data)
+    assert not {predicted, counted} & set(neurons)
     hours = list(zip(session["forecast"], session["mended"], session["counted"], strict=True))
     before, after = (sum((hour[which] - hour[2]) ** 2 for hour in hours if hour[2]) for which in (0, 1))
     assert after < before

@@ -14,7 +14,7 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.network.ensemble import LAYERS
 from bikecast.model.inspection.anatomy import Anatomy, Layer
-from bikecast.model.inspection.demand_survey import survey
+from bikecast.model.inspection.demand_survey import input_names, survey
 from bikecast.model.inspection.dissection import Residuals, check_actual, check_size, dissect
 from bikecast.model.inspection.effects import measure_effects
 from bikecast.model.inspection.requests import DemandActivationsRequest, DemandEffectsRequest
@@ -29,8 +29,7 @@ def anatomy(forecaster: Forecaster, station: str | None = None) -> Anatomy:
     if model not in _surveyed:
         _surveyed[model] = survey(model)
     mixture = None if station is None else stations.mixture(stations.find([station], "station")[0])
-    inputs = [*model.network.calendar.names, *model.network.weather.names]
-    return Anatomy(inputs, _surveyed[model], model.flows, *output_weights(model, mixture))
+    return Anatomy(input_names(model), _surveyed[model], model.flows, *output_weights(model, mixture))
 
 
 def activations(

@@ -22,21 +22,19 @@ from bikecast.model.inspection.trace import ensembles, named_layers
 def survey(model: DemandModel) -> list[Layer]:
     """Returns both hidden layers, with their neurons' labels and groups."""
     calendar, weather, facets = sample_year(model)
-    with torchscript.running():
-        none_added = torch.zeros(0, len(model.stations))
-        first, second = named_layers(model.network.expectation(calendar, weather[None], none_added)).values()
+    first, second = hidden_layers(model, calendar, weather)
     inputs = torch.cat([calendar, weather], 1).numpy()
-    parts, names = ensembles(model), [*model.network.calendar.names, *model.network.weather.names]
+    parts, names = ensembles(model), input_names(model)
 
     into_first = torch.cat([_from_inputs(part, inputs.shape[1]) for part in parts]).numpy()
     blocks = [member.T for part in parts for member in part.second]
     connected = torch.block_diag(*map(torch.ones_like, blocks)).bool()
     into_second = torch.block_diag(*blocks).where(connected, torch.nan).numpy()
 
-    bypass, causes = np.zeros((second.shape[1], inputs.shape[1]), np.float32), {}
-    for neuron, source in _damping_inputs(parts[0], calendar.size(1)).items():
+    bypass, causes = np.zeros((second.shape[1], inputs.shape[1]), np.float32), _damping_causes(model)
+    for neuron, cause in causes.items():
+        source = names.index(cause)
         bypass[neuron, source] = slopes(second[:, neuron], inputs[:, source] - inputs[:, source].mean())
-        causes[neuron] = names[source].replace("_", " ")
 
     def layer(depth: int, values: Floats, feeding: Floats, weights: Floats, causes: Mapping[int, str]) -> Layer:
         biases = [(part.first_bias, part.second_bias)[depth].flatten().numpy() for part in parts]
@@ -56,22 +54,41 @@ def survey(model: DemandModel) -> list[Layer]:
     return [layer(0, first, inputs, into_first, {}), layer(1, second, first, into_second, causes)]
 
 
+def system_groups(model: DemandModel) -> list[Group]:
+    """Returns those of the last layer's groups that make the system's total, for much less work than `survey`."""
+    calendar, weather, facets = sample_year(model)
+    count = ensembles(model)[0].second_bias.numel()
+    return _groups(hidden_layers(model, calendar, weather)[-1][:, :count], facets, count, _damping_causes(model))
+
+
+def hidden_layers(model: DemandModel, calendar: Tensor, weather: Tensor) -> list[Floats]:
+    """Returns each hidden layer as hours x neurons, from the hours' inputs."""
+    with torchscript.running():
+        none_added = torch.zeros(0, len(model.stations))
+        return list(named_layers(model.network.expectation(calendar, weather[None], none_added)).values())
+
+
+def input_names(model: DemandModel) -> list[str]:
+    return [*model.network.calendar.names, *model.network.weather.names]
+
+
 def _from_inputs(part: Any, inputs: int) -> Tensor:
     weights = torch.cat([part.from_calendar, part.from_weather], 1).transpose(1, 2).flatten(0, 1)
     return torch.nn.functional.pad(weights, (0, inputs - weights.size(1)), value=torch.nan)
 
 
-def _damping_inputs(system: Any, calendar_inputs: int) -> dict[int, int]:
-    """Returns the input that each damping neuron of the second layer passes on."""
+def _damping_causes(model: DemandModel) -> dict[int, str]:
+    """Returns the weather input that each damping neuron of the second layer passes on."""
+    system, names = ensembles(model)[0], model.network.weather.names
     members, _, width = system.second.shape
     return {
-        member * width + system.plain_neurons + gate: calendar_inputs + system.plain_inputs + gate
+        member * width + system.plain_neurons + gate: names[system.plain_inputs + gate]
         for member, gate in np.ndindex(members, width - system.plain_neurons)
     }
 
 
 def _damps(cause: str) -> str:
-    return f"fewer trips from {cause}"
+    return f"fewer trips from {cause.replace('_', ' ')}"
 
 
 def _groups(values: Floats, facets: Sequence[Facet], system_neurons: int, causes: Mapping[int, str]) -> list[Group]:
@@ -81,7 +98,7 @@ def _groups(values: Floats, facets: Sequence[Facet], system_neurons: int, causes
     alike: list[NDArray[np.int64]] = [part[columns] for part in parts for columns in cluster(values[:, part])]
     means = np.stack([values[:, neurons].mean(axis=1) for neurons in alike], axis=1)
     labelled = list(zip(alike, label_neurons(means, facets), label_dips(means, facets), strict=True))
-    kinds = {neuron: cause.split()[0] for neuron, cause in causes.items()}
+    kinds = {neuron: cause.split("_")[0] for neuron, cause in causes.items()}
     for kind in dict.fromkeys(kinds.values()):
         labelled.append((np.array([neuron for neuron in kinds if kinds[neuron] == kind]), _damps(kind), None))
     groups = []

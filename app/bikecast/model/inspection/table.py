@@ -14,7 +14,7 @@ from bikecast.model.inspection.dissection import Residuals, check_actual, check_
 from bikecast.model.inspection.effects import measure_effects
 from bikecast.model.inspection.groups import Group, by_typicality, cluster
 from bikecast.model.inspection.labels import Facet, label_neurons
-from bikecast.model.inspection.requests import Selection, TableActivationsRequest, TableEffectsRequest, check_values
+from bikecast.model.inspection.requests import TableActivationsRequest, TableEffectsRequest, check_values
 from bikecast.model.inspection.table_inputs import drawn_inputs, find_whole_numbers
 from bikecast.model.table.columns import is_empty
 from bikecast.model.table.model import TableModel
@@ -68,17 +68,13 @@ def activations(model: TableModel, request: TableActivationsRequest) -> dict[str
 def effects(model: TableModel, request: TableEffectsRequest) -> dict[str, Any]:
     """Returns what each group of neurons adds to the rows' predictions, or to each class's probability."""
     check_size(len(request.rows), model.widths, len(model.target.output_names), "rows")
-    return effects_on_inputs(model, model.inputs(request.rows), request)
-
-
-def effects_on_inputs(model: TableModel, inputs: Floats, selection: Selection) -> dict[str, Any]:
-    """Returns `effects` for rows that are already scaled."""
+    inputs = model.inputs(request.rows)
 
     def predict(scales: Mapping[str, Floats]) -> NDArray[Any]:
         return model.target.expected(model.trace(inputs, list(scales.values()))[1])
 
     values = dict(zip(model.widths, model.trace(inputs)[0], strict=True))
-    return measure_effects(anatomy(model), selection, values, predict)
+    return measure_effects(anatomy(model), request, values, predict)
 
 
 def explain(model: TableModel, rows: Sequence[Row]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from bikecast.training.recipes.facets import facets
 from bikecast.training.recipes.fit import FittedPerceptron, ScaledRows, Trainer
 from bikecast.training.recipes.recipe import Recipe, read_recipe
 from bikecast.training.report.findings import Findings
+from bikecast.training.report.neurons import table_neurons
 from bikecast.training.report.page import report_files
 from bikecast.training.report.table import table_sections
 
@@ -79,13 +80,16 @@ def train_recipe(
     words = facets(settings, examples.columns, examples.training.table.take(sample))
     manifest |= {"survey": survey(model, training.inputs.numpy(), sample, words), "scores": scores}
 
+    held_out = assessment.held_out(settings, examples, model)
+    surveyed = TableModel(name, "0", manifest, files)
+    dissection = table_neurons(surveyed, test.inputs.numpy(), examples.test.targets, held_out)
     findings = Findings(
         title=name,
         facts={"Recipe": settings.description or Path(recipe).name} | _facts(settings, examples, fitted, seed),
         losses=fitted.losses,
         warnings=[*assessment.baseline_warnings(examples, scores), *examples.warnings],
         whose_scores="These are the stored model's own scores, on test rows that it had not learned from.",
-        sections=table_sections(scores, assessment.held_out(settings, examples, model), settings.report.baseline),
+        sections=[*table_sections(scores, held_out, settings.report.baseline), dissection],
     )
     version = store.add(name, files, manifest, partial(report_files, findings) if keep_report else None)
     if promote:

@@ -1,7 +1,7 @@
 """The report's charts, as Plotly figures in plain data."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,11 @@ from bikecast.training.report.sections import Figure
 # The page's CSS variables, and two tints that suit both of its themes.
 _INK, _BLUE, _ORANGE, _RED, _RULE, _PAPER = "--ink", "--blue", "--orange", "--red", "--rule", "--paper"
 _BLUE_TINT, _RED_TINT = "#3d8be038", "#e04a4a28"
+# For both themes, and far from the ink and blue of the two main curves.
+_NEURON_COLOURS = (
+    *("#d9822b", "#2e9e5b", "#b05cd6", "#d6456f", "#a89a1c"),
+    *("#1fa8a0", "#a2694a", "#e87fc4", "#7fb338", "#e0533a"),
+)
 _TICKS = 7
 
 
@@ -69,6 +74,30 @@ def average_day_chart(
     lines = _weekly_mean_line(weekly_mean), _line("actual", actual, _INK), _line("predicted", predicted, _BLUE)
     layout = _layout({"type": "category", "nticks": 8}, {"title": {"text": quantity}, "rangemode": "tozero"})
     return {"data": [line | {"x": list(hours)} for line in lines], "layout": layout}
+
+
+def neuron_chart(
+    points: Sequence[str],
+    curves: Mapping[str, NDArray[Any]],
+    neurons: Mapping[str, NDArray[Any]],
+    quantity: str,
+    neurons_quantity: str | None = None,
+) -> Figure:
+    """Draws one or two thick `curves` and thin neurons, these on an axis of their own if they have another quantity."""
+    data = [
+        _line(name, values, colour) | {"line": {"color": colour, "width": width}}
+        for lines, colours, width in ((curves, (_INK, _BLUE), 3), (neurons, _NEURON_COLOURS, 1))
+        for (name, values), colour in zip(lines.items(), colours, strict=False)
+    ]
+    names, ticks = list(map(_text, points)), range(0, len(points), 24)
+    data[0] |= {"text": names, "hovertemplate": "%{y}  (%{text})"}
+    x_axis = {"tickvals": list(ticks), "ticktext": [names[tick] for tick in ticks]}
+    layout = _layout(x_axis, {"title": {"text": _text(quantity)}})
+    if neurons_quantity:
+        data[len(curves) :] = [line | {"yaxis": "y2"} for line in data[len(curves) :]]
+        beside = {"overlaying": "y", "side": "right", "showgrid": False, "zeroline": False, "automargin": True}
+        layout["yaxis2"] = beside | {"title": {"text": neurons_quantity}, "tickmode": "auto"}
+    return {"data": data, "layout": layout}
 
 
 def _weekly_mean_line(values: NDArray[Any]) -> Figure:

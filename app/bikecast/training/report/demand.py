@@ -12,6 +12,7 @@ from bikecast.training.promotion import HeadToHead
 from bikecast.training.report.accuracy import HeldOutDays
 from bikecast.training.report.findings import Findings, Losses
 from bikecast.training.report.lead_times import by_lead_time
+from bikecast.training.report.neurons import demand_neurons
 from bikecast.training.report.previous_version import beside_previous_version
 from bikecast.training.report.stations import by_station
 from bikecast.training.report.wording import counted
@@ -56,6 +57,7 @@ def demand_findings(
     sections = [days.overall(), days.by_day(), days.by_hour_of_day()]
     sections += by_lead_time(days, trial.model) + by_station(days)
     sections += beside_previous_version(data, days.origins, head_to_head, objections)
+    sections.append(demand_neurons(model, data))
     loss = loss_to_the_weekly_mean(scores)
     return Findings(
         title=model.name,
