@@ -141,20 +141,31 @@ def test_one_step_colder_in_january_is_one_degree_below_what_was_assumed(page, s
     expect(page.locator("#chart .before")).to_have_count(0)
 
 
-def test_weather_that_was_never_met_and_doubted_hours_are_warned_of(page):
-    def with_warnings(route):
+def test_frost_lowers_a_summer_s_forecast_and_is_called_a_guess(page):
+    show(page, model="city", start=NOON)
+    expect(page.locator("#unfamiliar")).to_have_count(0)
+    totals = [total(page)]
+    for degrees in ("10", "0", "-25"):
+        page.get_by_role("slider", name="Mean temperature").fill(degrees)
+        settle(page)
+        totals.append(total(page))
+    assert (np.diff(totals) < 0).all()
+    expect(page.locator("#unfamiliar")).to_contain_text("never met such temperature")
+
+
+def test_doubted_hours_are_named_in_one_line(page):
+    def with_doubts(route):
         answer = route.fetch().json()
         doubts = [{"time": f"2025-06-01T{hour}:00:00-04:00", "reason": "too_few"} for hour in (14, 15)]
-        answer["forecast"] |= {"doubted_hours": doubts, "unfamiliar_inputs": ["temperature_c"]}
+        answer["forecast"]["doubted_hours"] = doubts
         route.fulfill(json=answer)
 
     show(page, model="city", start=NOON)
-    expect(page.locator("#doubts, #unfamiliar")).to_have_count(0)
-    page.route(re.compile("/activations"), with_warnings)
+    expect(page.locator("#doubts")).to_have_count(0)
+    page.route(re.compile("/activations"), with_doubts)
     do(page, "Arrivals")
     line = "Counts of 2 hours look wrong and are left out (the latest 1 Jun 2025, 15:00, too few trips)."
     expect(page.locator("#doubts")).to_have_text(line)
-    expect(page.locator("#unfamiliar")).to_contain_text("never met such temperature")
 
 
 def test_old_counts_are_one_click_away_with_their_total_and_their_weather(page, server):
