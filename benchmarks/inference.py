@@ -99,8 +99,10 @@ def scored_towns(days):
         for name, vans in (("jersey2021", 1), ("oslo", 4)):
             yield name, *recorded(read_data(SETS / name), pd.read_parquet(SETS / name / "trips.parquet")), vans
         data = read_data(SETS / "manhattan")
-        data = replace(data, stations=[s.model_copy(update={"capacity": s.capacity or 40}) for s in data.stations])
+        placed = [column for column, s in enumerate(data.stations) if s.capacity and s.latitude is not None]
         history = data.history.between(data.history.end_hour - 24 * 100, data.history.end_hour - 24 * (100 - days))
+        history = replace(history, counts=history.counts[:, placed])
+        data = replace(data, stations=tuple(data.stations[column] for column in placed))
         yield "manhattan", data, list(trips_from_counts(history, data.system.clock, np.random.default_rng(0))), 3
 
 

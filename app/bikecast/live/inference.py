@@ -59,7 +59,7 @@ class _Intervals(NamedTuple):
 
 
 def infer_trips(stock: Stocks, minutes: slice, rule: VanRule | None = None) -> tuple[Floats, Floats]:
-    """Returns the trips in some minutes, as stations x FLOWS, and the part of those minutes that each station's cover.
+    """Returns the trips in some minutes, as stations x FLOWS, and for each station the part of them that is known.
 
     `stock` is stations x consecutive minutes, UNKNOWN_STOCK where there is no sample. Minute m runs from sample m to
     sample m + 1. The samples on either side of `minutes` show how busy each station is.

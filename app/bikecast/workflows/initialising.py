@@ -73,7 +73,7 @@ def init(
     if holidays is not None:
         days_off(holidays, [])
 
-    address, warnings = None, []
+    address, warnings = None, list[str]()
     if gbfs is None:
         with as_files([stations], "stations") as (file,):
             listed = read_stations(file)
