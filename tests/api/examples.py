@@ -23,7 +23,8 @@ def examples(server):
             filled = {"path": {}, "query": {}}
             for parameter in operation.get("parameters", ()):
                 if "examples" in parameter:
-                    filled[parameter["in"]][parameter["name"]] = next(iter(parameter["examples"].values()))["value"]
+                    example = next(iter(parameter["examples"].values()))["value"]
+                    filled[parameter["in"]][parameter["name"]] = parameter["schema"].get("default", example)
             bodies = [None]
             if "requestBody" in operation:  # without examples of its own, the page would make up filler
                 offered = operation["requestBody"]["content"]["application/json"]["examples"]

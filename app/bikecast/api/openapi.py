@@ -189,6 +189,9 @@ def _add_model_and_examples(operation: Schema, models: Sequence[Model]) -> None:
     name = (model or min(models, key=is_table_model)).name if models else offered.model
     named = _NAME | {"examples": {name: {"value": name}}}
     operation["parameters"] = [named, _VERSION, *operation.get("parameters", ())]
+    for parameter in operation["parameters"]:
+        if "examples" in parameter:  # the page would fill in the default instead, and so switch `dry_run` off
+            parameter["schema"].pop("default", None)
     if bodies:
         _set_bodies(operation, bodies)
 
