@@ -70,7 +70,7 @@ def use_every_view(visit, deployed, kind):
     page = opened(visit, deployed, "/#model=town")
     in_state(page, "advice", "ready")
     expect(page.locator("#headlines b").first).to_have_text(re.compile(r"\d"))
-    expect(page.locator(".leaflet-marker-icon").first).to_be_visible()
+    expect(page.locator("#map .station")).to_have_count(12)
     for view in page.locator("#navigation a").all():
         view.click()
         expect(page.locator("[data-state=loading]:visible, [data-state=error]:visible")).to_have_count(0)

@@ -82,10 +82,11 @@ def test_a_server_advises_from_published_feeds(tmp_path):
         for name, files in feeds.items():
             stations = [Station(station_id=station_id) for station_id in bikes_by_station(files)]
             initialise(System(timezone="UTC"), stations, name, Store(tmp_path))
-        urls = ",".join(f"{name}={stack.enter_context(feed_of(files))}" for name, files in feeds.items())
+        urls = " ".join(f"{name}={stack.enter_context(feed_of(files))}" for name, files in feeds.items())
         server = stack.enter_context(serving(tmp_path, {"BIKECAST_GBFS_FEEDS": urls}))
         for name, files in feeds.items():
-            advice = server.post(f"/v1/models/{name}/rebalance", json={}).raise_for_status().json()
+            advice = server.post(f"/v1/models/{name}/rebalance", json={}).json()
+            assert "stations" in advice, advice
             advised = {row["station_id"]: row["bikes"] for row in advice["stations"]}
             published = bikes_by_station(files)
             assert advised.items() <= published.items()

@@ -104,6 +104,7 @@ export function editEvent(event, others, onSaved) {
     }
   };
   dialog.showModal();
+  form.querySelector("[name=type]:checked").focus();
 }
 
 form.onchange = ({ target }) => target === fields.station || showChoices();
