@@ -28,7 +28,7 @@ def main(
         fits = [fit_block(block, settings) for block in system]
         closed, opened = np.sum([fit.moved for fit in fits], axis=0) / np.sum([fit.missing for fit in fits], axis=0)
         typer.echo(f"{folder.name}: {closed:.0%} of closed stations' trips moved, and {opened:.0%} of new ones'")
-    fitted = {name: getattr(settings, name) for name in ("closure_km", "opening_km", "power")}
+    fitted = {name: value for name, value in settings._asdict().items() if name not in settings._field_defaults}
     out.write_text(tomli_w.dumps(fitted), "utf-8")
     typer.echo(f"Wrote {fitted} to {out}")
 

@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 
 from bikecast.clock import Clock
+from bikecast.data.events import Event
 from bikecast.live.observations import Observations
 from bikecast.live.scores import recording
 from bikecast.live.scores.archive import KEPT_DAYS, Archive
@@ -22,6 +23,16 @@ from tests.live.scores.replaying import FIRST, LAST, Replay, midnight
 
 def forecasts(scores):
     return [day["forecast"] for day in scores["by_day"]]
+
+
+def test_a_kept_forecast_has_the_events_that_were_known_when_its_day_began(replay, model):
+    replay.post(0)
+    ordinary = replay.ask(midnight(1))
+    fair = Event("fair", "fair", (midnight(1) + 10) * 3600, (midnight(1) + 14) * 3600, None, 200)
+    replay.observations.put_event(model, fair)
+    replay.post(1)
+    replay.observations.put_event(model, replace(fair, id="hindsight"))
+    assert forecasts(replay.scores())[1] == pytest.approx(ordinary + 2 * 200, rel=0.01)
 
 
 def test_a_replayed_week_scores_as_its_backtest_does(replay, model, data):

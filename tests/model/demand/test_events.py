@@ -1,5 +1,6 @@
-"""A synthetic town with a match every Saturday evening, and with closures."""
+"""A synthetic town with a match every Saturday evening, with closures, and with a new station."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from bikecast.data.events import Event
 from bikecast.data.geography import km_between
 from bikecast.data.simulation import simulate
+from bikecast.live.observations import Observations
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.inspection.factors import explain
 from bikecast.model.inspection.requests import OneSeriesRequest
@@ -15,7 +17,7 @@ from bikecast.store.loading import load
 from bikecast.store.store import Store
 from bikecast.training.backtest import ObservedHistory, until
 from tests.conftest import END
-from tests.demand import ask, at, editable, fitted, true_weather
+from tests.demand import ask, at, count_rows, editable, fitted, tell, true_weather
 
 WEEK = 168
 NEXT_MATCH = END + 5 * 24 + 18
@@ -83,7 +85,7 @@ def test_training_remembers_a_kind_that_recent_counts_no_longer_show(football, l
     history = replace(later.data.history, first_hour=END + 6 * WEEK)
     told = forecaster(model, event("match", first, 4, STADIUM), history=history)
     extra = ask(told, first, hours=4).mean - ask(forecaster(model, history=history), first, hours=4).mean
-    assert extra[:, :2].sum(0) == pytest.approx(CROWD.sum(0), rel=0.2)
+    assert extra[:, :2].sum((0, 2)) == pytest.approx(CROWD.sum((0, 2)), rel=0.2)
 
 
 def test_a_station_that_was_closed_when_training_ended_comes_back(football, later):
@@ -118,6 +120,14 @@ def test_a_first_event_brings_its_extra_trips_however_the_hours_are_asked_for(mo
     assert extra.sum(0) == pytest.approx([300, 300], rel=1e-3)
     assert (extra[:9] == 0).all()
     assert extra[27, 0] <= extra[10, 0] / 9  # at three in the morning
+
+
+def test_a_crowds_hours_are_not_doubted_though_it_came_from_everywhere_but_a_feeds_fault_is(model, later):
+    data = with_matches(later.data, [NEXT_MATCH, NEXT_MATCH + WEEK], 10 * CROWD)
+    data.history.between(NEXT_MATCH, NEXT_MATCH + 1).counts[:, 2:, 0] += 70
+    data.history.between(NEXT_MATCH + WEEK, NEXT_MATCH + WEEK + 1).counts[:, 2:] += 200
+    doubts = forecaster(model, *data.events, history=data.history).doubted_hours(NEXT_MATCH + WEEK + 4)
+    assert doubts == ((NEXT_MATCH + WEEK, "too_many"),)
 
 
 def test_explain_shows_an_event(model):
@@ -161,3 +171,44 @@ def test_a_closures_zeros_leave_no_trace(model, later, stations):
     undisturbed = ask(forecaster(model, history=later.data.history), end, hours=72)
     assert (after.doubted_hours, set(after.statuses)) == ([], {"active"})
     assert after.mean.sum((0, 2)) == pytest.approx(undisturbed.mean.sum((0, 2)), rel=0.15)
+
+
+@pytest.fixture
+def observations(tmp_path):
+    with closing(Observations(f"sqlite:///{tmp_path / 'observations.sqlite'}")) as opened:
+        yield opened
+
+
+def twin_of(station, **fields):
+    """Ten metres away."""
+    return {"station_id": "twin", "latitude": station.latitude + 0.00009, "longitude": station.longitude, **fields}
+
+
+def test_a_new_station_shares_its_neighbours_trips_from_its_opening_date(model, observations):
+    tell(observations, model, stations=[twin_of(model.stations[0], opens=at(END + 24))])
+    usual, told = (ask(Forecaster(model, seen), END, hours=48) for seen in (None, observations.of(model)))
+    assert (told.mean[:24, -1] == 0).all()
+    assert told.mean[:24, :-1] == pytest.approx(usual.mean[:24], rel=1e-4)
+    assert told.mean[24:].sum((0, 2))[[0, -1]] / usual.mean[24:, 0].sum() == pytest.approx([0.5, 0.5], abs=0.12)
+    assert told.system_mean == pytest.approx(told.mean.sum(1), rel=1e-5)
+    assert told.system_mean.sum() == pytest.approx(usual.system_mean.sum(), rel=0.01)
+
+
+def test_a_neighbour_loses_its_trips_once_and_a_station_is_not_waited_for_before_its_date(model, later, observations):
+    opens, undisturbed = END + WEEK, forecaster(model, history=later.data.history)
+    tell(observations, model, stations=[twin_of(model.stations[0], opens=at(opens))])
+    tell(observations, model, counts=count_rows(later.data, END, opens))
+    told = Forecaster(model, observations.of(model))
+    assert ask(told, opens).statuses[-1] == "new"
+
+    data = editable(later.data)
+    counts = data.history.between(opens, opens + WEEK).counts
+    counts[:, 0] = np.random.default_rng(0).binomial(counts[:, 0].astype(int), 0.5)
+    own, before = (count_rows(one, opens, opens + WEEK) for one in (data, later.data))
+    taken = [
+        {"time": row["time"], "station_id": "twin"} | {flow: whole[flow] - row[flow] for flow in model.flows}
+        for row, whole in zip(own[::12], before[::12], strict=True)
+    ]
+    tell(observations, model, counts=own + taken)
+    after, usual = (ask(one, opens + WEEK, hours=48).mean.sum((0, 2)) for one in (told, undisturbed))
+    assert after[[0, -1]] / usual[0] == pytest.approx([0.5, 0.5], abs=0.07)

@@ -3,15 +3,18 @@
 import io
 import subprocess
 import sys
+from dataclasses import astuple
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
 import torch
 
+from bikecast.data.events import Event
 from bikecast.data.simulation import SYSTEM
 from bikecast.data.weather import WEATHER_COLUMNS
 from bikecast.model.demand.forecaster import Forecaster
+from bikecast.model.demand.inputs.neighbours import station_positions
 from bikecast.model.demand.settings import DemandSettings, default_settings
 from bikecast.store.loading import load
 from bikecast.store.store import Store
@@ -56,6 +59,29 @@ def test_torch_alone_returns_the_services_means(name, trained_store, tmp_path, r
     arguments = Store(trained_store).folder(name, "1"), str(SYSTEM.clock.start(now)), inputs
     subprocess.run([sys.executable, "-W", "ignore", "-c", code, *arguments], check=True)
     np.testing.assert_allclose(torch.load(inputs).numpy(), served.series[0], rtol=1e-4)
+
+
+def test_the_file_alone_applies_events(trained_store):
+    model = load(Store(trained_store).read("town"))
+    events = (
+        Event("a", "closure", END * 3600, (END + 9) * 3600, ("101",)),
+        Event("b", "match", (END + 8) * 3600, (END + 12) * 3600, None, 90.0),
+    )
+    history = model.metadata.recent.exactly(END - 1368, END)
+    served = ask(Forecaster(model, ObservedHistory(history, events)), END)
+
+    weather = model.weather_tensor(model.metadata.recent.exactly(END - 1368 - 48, END + 32).weather)
+    past = (
+        model.hours(END - 1368, 1368),
+        weather[:-24],
+        torch.from_numpy(history.counts),
+        torch.from_numpy(history.shares),
+    )
+    spans = [("closure", END * 3600, (END + 9) * 3600, torch.tensor([0]), None), ("match", *astuple(events[1])[2:6])]
+    added = model.network.add_stations(station_positions(model.stations), torch.zeros(0, dtype=torch.int64), spans)
+    mean, dispersion = model.network(model.hours(END, 24), weather[-80:], past, added, spans)
+    assert mean.numpy() == pytest.approx(served.series[0], rel=1e-3)
+    assert dispersion.numpy() == pytest.approx(served.series[1], rel=1e-3)
 
 
 def test_the_file_names_no_folder(trained_store):

@@ -65,7 +65,9 @@ def fit_block(block: Block, settings: SubstitutionSettings) -> BlockFit:
     """Fits the sizes and levels by Poisson likelihood, with expectation-maximisation."""
     seen, is_open = block.departures, block.is_open
     everyone, substitution = torch.arange(seen.shape[1]), Substitution(settings)
-    pulls = np.array([substitution.pull(block.positions, everyone, km) for km in settings[:2]], float)
+    pulls = np.array(
+        [substitution.pull(block.positions, everyone, *law) for law in (settings[:2], settings[2:4])], float
+    )
     missing, back = np.array([block.closed, block.unopened]), pulls.transpose(0, 2, 1)
     leaving = missing / (1 + is_open @ back)
 
@@ -83,8 +85,8 @@ def fit_block(block: Block, settings: SubstitutionSettings) -> BlockFit:
 
 
 def fit_substitution(systems: Sequence[Sequence[Block]]) -> SubstitutionSettings:
-    """Returns the likeliest distances and power. A system whose days scatter more counts for less."""
-    start = SubstitutionSettings(closure_km=0.1, opening_km=0.1, power=2.0)
+    """Returns the likeliest distances and powers. A system whose days scatter more counts for less."""
+    start = SubstitutionSettings(closure_km=0.2, closure_power=2.0, opening_km=0.2, opening_power=2.0)
 
     def deviances(settings: SubstitutionSettings) -> Reals:
         return np.array([sum(fit_block(block, settings).deviance for block in system) for system in systems])
@@ -93,7 +95,7 @@ def fit_substitution(systems: Sequence[Sequence[Block]]) -> SubstitutionSettings
     weights = cells / deviances(start)
     best = minimize(
         lambda logs: weights @ deviances(SubstitutionSettings(*np.exp(logs).tolist())),
-        np.log(start[:3]),
+        np.log(start[:4]),
         method="Nelder-Mead",
         options={"xatol": 0.01, "fatol": 0.1},
     )

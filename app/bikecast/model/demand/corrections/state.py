@@ -130,8 +130,8 @@ class Corrections(nn.Module):
             net_flow_sums=net_flow_sums,
         )
 
-    def summarise(self, state: State, announced_at: Tensor, crowds: dict[str, Tensor], crowded: Tensor) -> Summary:
-        """What a state means for forecasts. The arguments are those of `AddedStations` and `Checkpoint`."""
+    def summarise(self, state: State, announced_at: Tensor, crowds: dict[str, Tensor]) -> Summary:
+        """What a state means for forecasts. `announced_at` is `AddedStations.announced_at`; `crowds` is passed on."""
         believed = _believed(state.doubts)[:, None]
         counts, due = state.totals.counts * believed, state.totals.due * believed
         hours = torch.arange(state.end_hour - due.size(0), state.end_hour)
@@ -148,12 +148,9 @@ class Corrections(nn.Module):
             stations = self.stations.ratios.summarise(state.station_sums)
         if self.net_flow is not None:
             net_flow = self.net_flow.summarise(state.net_flow_sums, state.last_hour_of_day, self.trained)
-        # A crowd also comes from stations that its event does not name. Such an hour is unusual, and true.
-        doubts = state.doubts.copy()
-        doubts["too_many"] = doubts["too_many"] & ~(crowded & (state.totals.absurd <= 0))
         return Summary(
             end_hour=state.end_hour,
-            doubts={reason: hours[marked] for reason, marked in doubts.items()},
+            doubts={reason: hours[marked] for reason, marked in state.doubts.items()},
             hours_unbelieved=state.end_hour - 1 - last_believed,
             status=self.status(activity, stopped, state.end_hour, waited),
             system=self.system.posterior(state.system, counts, due, self.plausibility.level_shifts(counts, due)),

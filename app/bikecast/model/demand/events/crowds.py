@@ -60,6 +60,14 @@ class Crowds(nn.Module):
             )
         return sums
 
+    def swamped_hours(self, marked: Tensor, trips: Tensor, due: Tensor) -> Tensor:
+        """Marks the hours in which a crowd was so large that its trips' other ends distort the remaining stations.
+
+        All three are hours x stations, and `marked` has the events'. A surplus that is mostly elsewhere is no crowd.
+        """
+        crowd, elsewhere = ((trips - due) * marked).sum(1), ((trips - due) * ~marked).sum(1)
+        return (crowd > self.settings.swamping_share * due.sum(1) + 10) & (crowd > elsewhere / 2)
+
     def at_level(self, sums: dict[str, Tensor], level: Tensor) -> dict[str, Tensor]:
         """The sums, given how far each station ran above the network in ordinary hours (stations x flows)."""
         factors = torch.stack([torch.ones_like(level), level, torch.ones_like(level)])[:, None]

@@ -8,14 +8,15 @@ SUBSTITUTION_FILE = Path(__file__).with_name("substitution.toml")
 
 
 class SubstitutionSettings(NamedTuple):
-    """Where riders go instead. `scripts/fit_substitution.py` fits the first three."""
+    """Where riders go instead. `scripts/fit_substitution.py` fits the first four."""
 
     closure_km: float
     """A closed station's only neighbour gets half of its riders at this distance."""
-    opening_km: float
-    """A new station gets half of its riders from its only neighbour at this distance."""
-    power: float
+    closure_power: float
     """A neighbour's pull falls with its distance to this power."""
+    opening_km: float
+    opening_power: float
+    """The same, for the neighbours that a new station's riders come from."""
     nearest_km: float = 0.01
     farthest_km: float = 1.5
     """Nothing counts as nearer than `nearest_km`, and nobody walks further than this."""
@@ -31,6 +32,8 @@ class CrowdSettings(NamedTuple):
     """An event's time passes this slowly at night, so that a festival's trips fall in its days."""
     rain_power: float = 0.5
     """Where rain leaves a share x of the usual riders, it leaves x to this power of a crowd."""
+    swamping_share: float = 0.2
+    """A crowd of this part of the system's usual trips makes the hour an unusual one at all stations."""
     most_trips: float = 3000.0
     """A count that is absurd for an ordinary hour, and this high, is a typing error during an event too."""
     first_error: float = 0.5

@@ -49,11 +49,11 @@ class Substitution(nn.Module):
         super().__init__()
         self.settings = settings
 
-    def pull(self, positions: Tensor, columns: Tensor, half_km: float) -> Tensor:
+    def pull(self, positions: Tensor, columns: Tensor, half_km: float, power: float) -> Tensor:
         """How each station draws the riders of those in `columns`. Without a position there is no pull."""
         km = km_apart(positions[columns], positions)
         is_neighbour = (km < self.settings.farthest_km) & (columns[:, None] != torch.arange(positions.size(0)))
-        return torch.where(is_neighbour, (half_km / km.clamp(min=self.settings.nearest_km)) ** self.settings.power, 0.0)
+        return torch.where(is_neighbour, (half_km / km.clamp(min=self.settings.nearest_km)) ** power, 0.0)
 
     def closing(self, hours: Hours, closures: list[EventSpan], positions: Tensor, in_service: Tensor) -> Closing:
         """Works out who goes where. Closures may overlap, and reach beyond the hours."""
@@ -68,7 +68,7 @@ class Substitution(nn.Module):
         moving = shut.any(1) & ~shut.all(1)
         hour, part, shut = hour[moving], part[moving], shut[moving]
         closed, available = shut.any(0).nonzero()[:, 0], ~shut * in_service[hour]
-        pull = self.pull(positions, closed, self.settings.closure_km)
+        pull = self.pull(positions, closed, self.settings.closure_km, self.settings.closure_power)
         leaving = (part * shut * in_service[hour])[:, closed] / (1 + available @ pull.T)
         return Closing(open_shares, closed, pull, hour, leaving, available)
 
@@ -85,7 +85,8 @@ class Substitution(nn.Module):
 
     def newcomers(self, positions: Tensor, in_service: Tensor, trained: int) -> Newcomers:
         columns = trained + (in_service[:, trained:].amax(0) > 0).nonzero()[:, 0]
-        return Newcomers(columns, self.pull(positions, columns, self.settings.opening_km)[:, :trained])
+        pull = self.pull(positions, columns, self.settings.opening_km, self.settings.opening_power)
+        return Newcomers(columns, pull[:, :trained])
 
     def sharing(self, rates: Tensor, newcomers: Newcomers, in_service: Tensor) -> Tensor:
         """What each rate is multiplied by once the newcomers have taken their neighbours' riders.

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from bikecast.model.demand.corrections.dispersion import DispersionModel
 from bikecast.model.demand.corrections.net_flow import UsualNetFlow, usual_in
-from bikecast.model.demand.corrections.screening import counts_and_exposure, level_of
+from bikecast.model.demand.corrections.screening import both_flows, counts_and_exposure, level_of
 from bikecast.model.demand.corrections.state import Corrections, CountedHours, State, Summary
 from bikecast.model.demand.corrections.station_status import Status
 from bikecast.model.demand.corrections.system import SystemOffsets
@@ -65,8 +65,6 @@ class Checkpoint(NamedTuple):
     weather: Tensor
     crowds: dict[str, Tensor]
     """The sums of `Crowds`, by kind."""
-    crowded: Tensor
-    """Marks the hours so far that had an event."""
 
 
 class WindowFeatures(NamedTuple):
@@ -192,12 +190,13 @@ class DemandNetwork(nn.Module):
         total = log_total[0].exp()
         expected = shares[0].mul_(total[:, None]).mul_(exposure)
 
-        gatherings, crowded = during(past.hours, events, False), torch.zeros(length, dtype=torch.bool)
+        gatherings = during(past.hours, events, False)
         at_events: Tensor | None = None
         if len(gatherings) > 0:
             at_events = torch.stack([counts, expected, exposure * self.events.crowds.thinning(damping[0])])
             marked = touched(hour_bounds(past.hours), gatherings, counts.size(1))
-            crowded, excused = marked.any(1), marked if excused is None else marked | excused
+            marked |= self.events.crowds.swamped_hours(marked, both_flows(counts), both_flows(expected))[:, None]
+            excused = marked if excused is None else marked | excused
             for values in [counts, expected, exposure]:
                 values.masked_fill_(marked[..., None], 0.0)
         counted = CountedHours(
@@ -215,18 +214,18 @@ class DemandNetwork(nn.Module):
         state = self.corrections.advance(None if earlier is None else earlier.state, counted)
         crowds: dict[str, Tensor] = {}
         if earlier is not None:
-            crowds, crowded = earlier.crowds, torch.cat([earlier.crowded, crowded])
+            crowds = earlier.crowds
         if at_events is not None:
             absurd = self.corrections.screening.cap_outliers(at_events[0], at_events[1], state.volumes)[1]
             absurd &= at_events[0] > self.events.crowds.settings.most_trips
             at_events.masked_fill_(absurd | state.doubts["too_few"][-length:, None, None], 0.0)
             crowds = self.events.crowds.advance(crowds, past.hours, gatherings, at_events)
-        return Checkpoint(state, weather, crowds, crowded)
+        return Checkpoint(state, weather, crowds)
 
     def summarise(self, checkpoint: Checkpoint, added: AddedStations) -> Summary:
         """What a state means for forecasts."""
         crowds = self.events.crowds.at_level(checkpoint.crowds, level_of(checkpoint.state.volumes))
-        return self.corrections.summarise(checkpoint.state, added.announced_at, crowds, checkpoint.crowded)
+        return self.corrections.summarise(checkpoint.state, added.announced_at, crowds)
 
     def prepare(self, hours: Hours, summary: Summary | None, added: AddedStations) -> WindowFeatures:
         """Applies recent counts, if there are any, to the hours of a forecast."""
