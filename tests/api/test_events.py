@@ -30,12 +30,18 @@ def test_an_event_reaches_forecasts_advice_and_python_until_it_is_deleted(site, 
             loaded = town.forecast(start=at(END)).mean[:, 0, 0].sum()
         stock = [{"station_id": "101", "bikes": 5}]
         advice = site.post(f"{TOWN}/rebalance", json={"start": at(END), "hours": 24, "stations": stock}).json()
-        return sum(served["stations"][0]["departures"]["mean"]), loaded, advice["stations"][0]["expected_departures"]
+        return (
+            sum(served["stations"][0]["departures"]["mean"]),
+            loaded,
+            sum(advice["stations"][0]["failures_at_target"].values()),
+        )
 
     usual = departures()
     stored = site.put(f"{TOWN}/events/cup final", json=MATCH).json()
     assert stored == MATCH | {"id": "cup final", "kind": "match", "from": at(END + 18)}
-    assert departures() == pytest.approx([trips + 100 for trips in usual], abs=0.2)
+    *trips, failures = departures()
+    assert trips == pytest.approx([usual[0] + 100] * 2, abs=0.1)
+    assert failures > usual[2] + 1
     assert site.get(f"{TOWN}/events").json()["events"] == [stored]
     assert site.get(f"{TOWN}/events", params={"from": at(END + 22)}).json()["events"] == []
     assert site.delete(f"{TOWN}/events/cup final").json() == stored

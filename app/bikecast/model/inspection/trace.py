@@ -75,8 +75,8 @@ def trace(
         forecast, stations = result.forecasts(request)[0], result.window.stations
         series = 1 + stations.find(request.stations[:1], "stations")[0] if request.stations else 0
         weights = output_weights(model, stations.mixture(series - 1) if series else None)
-        means = (mean[0, :, series].numpy() for mean in (result.mean, *result.with_events()[:2]))
-        rates = expected(result.output, stations)[:, series], *means
+        ordinary, shared, crowded = (mean[0, :, series].numpy() for mean in (result.mean, *result.with_events()[:2]))
+        rates = expected(result.output, stations)[:, series], ordinary, shared, crowded
         traced = Trace(forecast, stations, series, named_layers(result.output), *weights, *rates, result.weather.values)
     if scales and not all((rate < _MOST_TRIPS).all() for rate in (*rates, forecast.mean, forecast.system_mean)):
         raise InvalidInputError(
