@@ -80,7 +80,8 @@ def main():
             if number:
                 told += f", gain over the weekly mean {scores['gain']:.0%}"
             elif name in peers:
-                told += f", {scores['wql'] / min(peer['wql'] for peer in peers[name].values()):.3f} of the best peer's"
+                best = min(peer["wql"] for peer in peers[name].values() if "wql" in peer)
+                told += f", {scores['wql'] / best:.3f} of the best peer's"
             print(f"{name:<22}{condition:<16}{told}", flush=True)
 
 
