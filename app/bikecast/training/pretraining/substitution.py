@@ -92,7 +92,7 @@ def fit_substitution(systems: Sequence[Sequence[Block]]) -> SubstitutionSettings
         return np.array([sum(fit_block(block, settings).deviance for block in system) for system in systems])
 
     cells = [sum(np.count_nonzero(block.departures) for block in system) for system in systems]
-    weights = cells / deviances(start)
+    weights = np.array(cells) / deviances(start)
     best = minimize(
         lambda logs: weights @ deviances(SubstitutionSettings(*np.exp(logs).tolist())),
         np.log(start[:4]),
