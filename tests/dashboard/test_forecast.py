@@ -287,6 +287,7 @@ def test_on_a_slow_line_silence_hits_the_neuron_that_was_just_picked(page, serve
     show(page, **JUNE)
     page.locator("button.heat-row", has_text=" neurons").first.click()
     do(page, "List one by one")
+    expect(page.locator("button.heat-row").first).to_be_focused()
     held = []
     page.route(re.compile("/neurons"), lambda route: held.append(route))
     row = page.locator("button.heat-row").nth(2)

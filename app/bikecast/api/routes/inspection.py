@@ -25,8 +25,9 @@ from bikecast.model.inspection.requests import (
     TableActivationsRequest,
     TableEffectsRequest,
 )
+from bikecast.model.inspection.table_inputs import typical_row
 from bikecast.model.table.model import TableModel
-from bikecast.model.table.request import Prediction, PredictRequest, Row
+from bikecast.model.table.request import Prediction, PredictRequest
 
 router = model_router()
 
@@ -80,14 +81,12 @@ class TableExplanation(Predictions):
 _CHRISTMAS_EVE = {"start": "2026-12-24T07:00", "hours": 3}
 
 
-def _middling_row(model: TableModel) -> Examples:
-    row: Row = {column: names[len(names) // 3] for column, names in model.columns.categories.items()}
-    row |= {column: (low + high) / 2 for column, (low, high) in model.columns.ranges.items()}
-    return {"One row": {"rows": [row]}}
+def _typical_row(model: TableModel) -> Examples:
+    return {"One row": {"rows": [typical_row(model)]}}
 
 
 @router.post("/predict", response_model=Predictions)
-@examples(_middling_row, model="starter-book", suits=is_table_model)
+@examples(_typical_row, model="starter-book", suits=is_table_model)
 async def predict(body: PredictRequest, predictor: ThePredictor, service: TheService) -> Response:
     """Predict a number or a class for each row, with a table model."""
     neurons = sum(predictor.model.widths.values()) if isinstance(predictor.model, TableModel) else 0
@@ -101,7 +100,7 @@ async def predict(body: PredictRequest, predictor: ThePredictor, service: TheSer
         "The three most to blame for a miss": _CHRISTMAS_EVE | {"top": 3, "actual": {"departures": [25, 70, 60]}},
         "Every neuron, with one silenced": _CHRISTMAS_EVE | {"scale_neurons": {"hidden1": {"4": 0}}},
     },
-    table_bodies=_middling_row,
+    table_bodies=_typical_row,
 )
 async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Show the hidden layers behind a forecast or a prediction, and what each neuron adds.
@@ -122,7 +121,7 @@ async def activations(body: ActivationsBody, predictor: ThePredictor, feeds: The
 @router.post("/effects", response_model=EffectsAnswer)
 @examples(
     {"The next six hours": {"hours": 6}, "One group's neurons, one by one": {"hours": 6, "group": 0}},
-    table_bodies=_middling_row,
+    table_bodies=_typical_row,
 )
 async def effects(body: EffectsBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Measure what each group of like neurons adds, in trips or the target's unit, by silencing it.
@@ -162,7 +161,7 @@ async def neurons(
         "A wet Christmas Eve": _CHRISTMAS_EVE | {"weather": [{"time": "2026-12-24T08:00", "precipitation_mm": 2}]},
         "The next 24 hours": {},
     },
-    table_bodies=_middling_row,
+    table_bodies=_typical_row,
 )
 async def explain(body: ExplainBody, predictor: ThePredictor, feeds: TheFeeds, service: TheService) -> Response:
     """Say why an hour is high or low.

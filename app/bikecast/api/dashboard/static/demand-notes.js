@@ -24,9 +24,9 @@ const warning = (text, id) => html("span", { class: "warning", id }, text);
 const change = (label, changes) => button(label, () => update(changes), { class: "link" });
 
 export function weatherNotes(forecast, explained, counts) {
-  if (!state.model.inputs.length) return ["This model was trained without weather."];
+  if (!state.model.inputs.length) return ["This model does not use the weather."];
   const isRecorded = counts.weather.some(({ time }) => forecast.times.includes(time));
-  const unfamiliar = (forecast.unfamiliar_inputs ?? []).map((field) => FIELDS[field]?.[0] ?? field);
+  const unfamiliar = forecast.unfamiliar_inputs.map((field) => FIELDS[field]?.[0] ?? field);
   return [
     html("span", { id: "assumed" }, weatherSource(forecast, explained, isRecorded), ranges(explained, forecast), "."),
     isRecorded && !state.recorded && change("Use the recorded weather", { recorded: true }),

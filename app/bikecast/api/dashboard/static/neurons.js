@@ -60,7 +60,12 @@ function load() {
     if (!answer.groups.length) throw new Empty("No neuron of this layer reaches the output.");
     return { ...answer, study, group };
   };
-  panel.load(ask, (effects) => update({ effects }));
+  panel.load(ask, (effects) => {
+    const isAnotherList = effects && state.effects && effects.group !== state.effects.group;
+    update({ effects });
+    // The button that opened or closed a group is gone, and on a phone the list is out of sight.
+    if (isAnotherList) byId("heat-map").querySelector("button").focus();
+  });
 }
 
 function show() {
@@ -90,7 +95,8 @@ function show() {
       {},
       `${name}: `,
       html("b", {}, number(effects.predicted[output][column])),
-      ` ${quantity}. What ${effects.group === null ? "the" : "the group's"} ${neurons} add to that`,
+      ` ${quantity}${state.silenced.length ? " with no neuron silenced" : ""}. `,
+      `What ${effects.group === null ? "the" : "the group's"} ${neurons} add to that`,
       isGrouped ? `, in ${rows.length} groups that respond alike:` : ":",
     ),
   );
