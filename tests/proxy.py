@@ -2,13 +2,12 @@
 
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.servers import eventually, free_port
+from tests.servers import eventually, free_port, is_listening
 
 MANUAL = Path(__file__).parents[1] / "docs/security.md"
 CONFIGURATION = """
@@ -45,12 +44,7 @@ def proxying(server):
         )
         with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
             try:
-                eventually(lambda: _is_listening(port))
+                eventually(lambda: is_listening(port))
                 yield f"http://127.0.0.1:{port}/bikes"
             finally:
                 process.terminate()
-
-
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

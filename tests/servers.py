@@ -42,6 +42,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def eventually(condition, seconds=20):
     """The first true result of `condition`."""
     deadline = time.monotonic() + seconds

@@ -18,15 +18,10 @@ ONE_PIXEL = b"GIF89a\1\0\1\0\x80\0\0\xee\xee\xee\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     """For one module only: Playwright keeps an event loop running, which would break other tests' `asyncio.run`."""
-    with sync_playwright() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 That is on PostgreSQL, with a key and a feed, behind nginx under a path prefix.
 """
 
+import json
 import re
 import shutil
 from types import SimpleNamespace
@@ -12,13 +13,15 @@ from playwright.sync_api import expect
 
 from bikecast.data.simulation import SYSTEM, simulate
 from tests.conftest import END
-from tests.dashboard.browsing import PHONE, UNEVEN, Visit, give_key, in_state, press
+from tests.dashboard.browsing import PHONE, UNEVEN, give_key, in_state, press
 from tests.dashboard.firefox import firefox
 from tests.gbfs_feed import GbfsFeed
 from tests.proxy import proxying
-from tests.servers import fake_server, serving
+from tests.servers import eventually, fake_server, serving
 
 MARKUP = "<img src=x onerror=alert(1)>"
+RECORD_FAULTS = """["error", "unhandledrejection", "securitypolicyviolation"].forEach(name => window.addEventListener(
+    name, event => document.body.dataset.faults = `${name}: ${event.message ?? event.reason ?? event.blockedURI}`))"""
 KEY = "a-key-for-the-deployment"
 DOUBTED_HOURS = range(END + 24 + 8, END + 24 + 11)
 EMPTY_HOURS = range(END + 12, END + 18)
@@ -65,39 +68,51 @@ def rows(page, table):
     return [re.split(r"\s*\t\s*", row.strip()) for row in page.locator(f"#{table} tbody tr").all_inner_texts()]
 
 
-def use_every_view(visit, deployed, kind):
-    """Reads the advice and the forecast, opens each view, and enters an event."""
-    page = opened(visit, deployed, "/#model=town")
-    in_state(page, "advice", "ready")
-    expect(page.locator("#headlines b").first).to_have_text(re.compile(r"\d"))
-    expect(page.locator("#map .station")).to_have_count(12)
-    for view in page.locator("#navigation a").all():
-        view.click()
-        expect(page.locator("[data-state=loading]:visible, [data-state=error]:visible")).to_have_count(0)
-    page.get_by_role("link", name="Forecast", exact=True).click()
-    expect(page.locator("#chart .trace").first).to_be_attached()
+def use_every_view(page, deployed, kind):
+    """Gives the key, reads the advice and the forecast, opens each view, and enters an event."""
 
-    page.get_by_role("link", name="Last week").click()
-    press(page, "Add…")
-    page.get_by_label("Kind").fill(kind)
-    page.locator("#event-form [name=from]").fill("2099-06-06T18:00")
-    page.locator("#event-form [name=until]").fill("2099-06-06T23:00")
-    page.get_by_label("All stations").check()
-    page.locator("#event-form").get_by_role("button", name="Save").click()
-    expect(page.locator("#event-list")).to_contain_text(f"{kind.title()} Sat 6 Jun 2099, 18:00 to 23:00")
+    def shown(selector):
+        nodes = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        return page.evaluate(f"{nodes}.filter(node => node.checkVisibility()).map(node => node.textContent)")
+
+    def open_view(name):
+        page.click(f"#navigation a[data-key*={name}]")
+        eventually(lambda: shown(f"#view-{name}") and not shown("[data-state=loading]"), 120)
+        assert shown("[data-state=error] > .status") == []
+
+    page.evaluate(RECORD_FAULTS)
+    eventually(lambda: shown("#key"), 60)
+    page.type("#key", KEY)
+    page.click("#key-form button")
+    eventually(lambda: shown("#advice[data-state=ready]"), 120)
+    assert "6 empty now" in shown("#headlines dd")[0]
+    eventually(lambda: len(shown("#map .station")) == 12)
+    open_view("driver")
+    open_view("forecast")
+    eventually(lambda: shown("#chart .trace"), 60)
+
+    open_view("week")
+    page.click("#add-event")
+    page.type("#event-form [name=kind]", kind)
+    for name, time in {"from": "2099-06-06T18:00", "until": "2099-06-06T23:00"}.items():
+        page.evaluate(f"document.querySelector('#event-form [name={name}]').value = '{time}'")
+    page.click("#event-form [name=everywhere]")
+    page.click("#event-form .primary")
+    eventually(lambda: any(f"{kind.title()}  Sat 6 Jun 2099, 18:00 to 23:00" in row for row in shown("#event-list li")))
     stored = {event["kind"]: event["from"] for event in events_of(deployed, "town")}
     assert stored[kind] == "2099-06-06T18:00:00-04:00"
+    assert page.evaluate("document.body.dataset.faults ?? ''") == ""
 
 
 def test_the_dashboard_works_in_chromium(visit, deployed):
-    use_every_view(visit, deployed, "match")
+    visit.expect_failed_requests("401")
+    use_every_view(visit.open(deployed.address, "/#model=town"), deployed, "match")
 
 
-def test_the_dashboard_works_in_firefox(playwright, deployed):
-    with firefox(playwright) as browser:
-        visit = Visit(browser.new_page(viewport={"width": 1366, "height": 768}))
-        use_every_view(visit, deployed, "parade")
-        assert visit.faults == []
+def test_the_dashboard_works_in_firefox(deployed, tmp_path):
+    with firefox(tmp_path) as page:
+        page.goto(f"{deployed.address}/#model=town")
+        use_every_view(page, deployed, "parade")
 
 
 def test_the_api_page_tries_a_write_and_stores_nothing(visit, deployed):

@@ -139,9 +139,10 @@ class HeldOutDays:
         notes = [f"The chart shows the average held-out day. A busy hour has at least {_BUSY_HOUR:.0%} of its trips."]
         rows = [[f"{hour:02}:00", *breakdown_cells(sums)] for hour, sums in hours.items()]
         table = Table(["Hour", *BREAKDOWN_HEADERS], rows, "Every hour", folded=True)
-        days = len(self.origins)
-        means = np.array([[sums.trips, sums.forecast_trips, sums.weekly_mean_trips] for sums in hours.values()]) / days
-        chart = charts.average_day_chart([row[0] for row in rows], *means.T, f"{self.trips_word} an hour")
+        totals = np.array([[sums.trips, sums.forecast_trips, sums.weekly_mean_trips] for sums in hours.values()])
+        actual, predicted, weekly_mean = totals.T / len(self.origins)
+        quantity = f"{self.trips_word} an hour"
+        chart = charts.average_day_chart([row[0] for row in rows], actual, predicted, weekly_mean, quantity)
         return Section("hours", "By hour of the day", finding, notes, chart, [table])
 
     def _system_hours(self) -> HeldOut:

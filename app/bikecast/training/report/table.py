@@ -58,7 +58,7 @@ def _numbers(held_out: HeldOut) -> Section:
 
 def _classes(held_out: HeldOut) -> Section:
     worst, names, classes = held_out.worst_days(), held_out.point_names or held_out.days, held_out.classes
-    wrong = np.flatnonzero(held_out.actual != held_out.predicted)
+    wrong = np.flatnonzero(held_out.actual != held_out.predicted).tolist()
     rows = [[names[row], classes[held_out.actual[row]], classes[held_out.predicted[row]]] for row in wrong]
     caption = f"The first {_WRONG_LISTED} that it gets wrong" if len(wrong) > _WRONG_LISTED else "Those it gets wrong"
     tables = [
