@@ -55,8 +55,8 @@ def _describe(version: TrainedVersion) -> dict[str, Any]:
     model = version.model
     return {
         "version": model.version,
-        "data_from": model.manifest["data"]["first"][:10],
-        "data_to": model.manifest["data"]["last"][:10],
+        "data_from": model.manifest["data"]["first"][:10] if version.counted_hours else None,
+        "data_to": model.manifest["data"]["last"][:10] if version.counted_hours else None,
         "days_of_counts": version.counted_hours // 24,
         "stations": len(model.stations),
         "capacities": sum(station.capacity is not None for station in model.stations),
