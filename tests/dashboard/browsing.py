@@ -31,6 +31,15 @@ class Visit:
         self.page.goto(self._origin + path)
         return self.page
 
+    def leave(self):
+        """Returns the faults so far, and makes the page as it was at first."""
+        faults = list(self.faults)
+        self.page.evaluate("location.protocol === 'http:' && sessionStorage.clear()")
+        self.page.goto("about:blank")
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.faults, self.allowed_hosts, self._expected = [], [], ()
+        return faults
+
     def open_at_noon(self, server, path):
         """Its advice is for NOON, so that it is the same whenever the test runs."""
         add_to_requests(self.page, "rebalance", start=NOON.isoformat())

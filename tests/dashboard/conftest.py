@@ -1,6 +1,5 @@
 import shutil
 import time
-from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -13,6 +12,8 @@ from tests.servers import fake_server, serving
 
 expect.set_options(timeout=60_000)
 
+# Far from the town's own zone, so that a time shown on the browser's clock would be wrong.
+DESKTOP = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "Asia/Kolkata"}
 AUTHORIZED = {"Authorization": f"Bearer {KEY}".encode()}
 ONE_PIXEL = b"GIF89a\1\0\1\0\x80\0\0\xee\xee\xee\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 
@@ -21,29 +22,36 @@ ONE_PIXEL = b"GIF89a\1\0\1\0\x80\0\0\xee\xee\xee\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1
 def browser():
     """For one module only: Playwright keeps an event loop running, which would break other tests' `asyncio.run`."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
 
 
 @pytest.fixture
 def new_visit(browser):
-    """Opens a page on a device of its own. It fails its test if it logs an error or asks anything of another host."""
+    """Opens a page on a device of its own, as a test needs that sets the clock or is on a phone."""
+    visits = []
 
-    @contextmanager
-    def visiting(**device):
-        # Far from the town's own zone, so that a time shown on the browser's clock would be wrong.
-        usual = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "Asia/Kolkata"}
-        with browser.new_context(**usual | device) as context:
-            visit = Visit(context.new_page())
-            yield visit
-            assert visit.faults == []
+    def open_page(**device):
+        visits.append(Visit(browser.new_context(**DESKTOP | device).new_page()))
+        return visits[-1]
 
-    with ExitStack() as visits:
-        yield lambda **device: visits.enter_context(visiting(**device))
+    yield open_page
+    for visit in visits:
+        visit.page.context.close()
+    assert [fault for visit in visits for fault in visit.faults] == []
+
+
+@pytest.fixture(scope="module")
+def desktop(browser):
+    """A window that tests share, since opening one costs more than most tests do."""
+    with browser.new_context(**DESKTOP) as context:
+        yield Visit(context.new_page())
 
 
 @pytest.fixture
-def visit(new_visit):
-    return new_visit()
+def visit(desktop):
+    """A blank page that fails its test if it logs an error or asks anything of another host."""
+    yield desktop
+    assert desktop.leave() == []
 
 
 @pytest.fixture(scope="session")

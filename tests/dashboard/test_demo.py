@@ -35,7 +35,7 @@ def test_the_demo_opens_a_current_town_and_leaves_nothing(visit, tmp_path):
             expect(page.locator("#map .move").first).to_be_attached()
             page.get_by_role("link", name="Forecast").click()
             expect(page.locator("#chart .counted")).to_be_visible()
-            page.close()
+            assert visit.leave() == []
         finally:
             demo.terminate()
         assert address in demo.stdout.read()

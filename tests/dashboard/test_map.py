@@ -59,8 +59,7 @@ def test_with_no_tile_server_the_map_says_so_and_no_markup_can_be_written(visit,
     assert visit.faults == []
     write = "() => { try { document.body.innerHTML = '<b>5 m</b>' } catch (error) { return error.name } }"
     assert page.evaluate(write) == "TypeError"
-    page.close()
-    visit.faults.clear()  # the browser logs the refusal
+    assert all("TrustedHTML" in fault for fault in visit.leave())  # the browser logs the refusal
 
 
 @pytest.mark.parametrize(

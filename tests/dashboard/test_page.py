@@ -46,7 +46,8 @@ def test_an_unknown_model_is_named_and_another_can_be_chosen(visit, server):
     expect(page.locator("#chart .mean")).to_be_visible()
 
 
-def test_a_lost_server_hides_old_figures_and_the_page_recovers_by_itself(visit, server):
+def test_a_lost_server_hides_old_figures_and_the_page_recovers_by_itself(new_visit, server):
+    visit = new_visit()
     visit.expect_failed_requests("ERR_INTERNET_DISCONNECTED")
     visit.page.clock.install()
     page = visit.open(server.base_url, "/#model=town&view=forecast")
@@ -60,7 +61,8 @@ def test_a_lost_server_hides_old_figures_and_the_page_recovers_by_itself(visit, 
     expect(page.locator("#chart .mean")).to_be_visible()
 
 
-def test_a_slow_server_s_cause_replaces_the_figures_before_the_next_refresh(visit, server):
+def test_a_slow_server_s_cause_replaces_the_figures_before_the_next_refresh(new_visit, server):
+    visit = new_visit()
     page, held = with_advice(visit, server), []
     page.route("**/v1/**", lambda route: held.append(route))
     with page.expect_request("**/v1/models"):
@@ -75,7 +77,8 @@ def test_a_slow_server_s_cause_replaces_the_figures_before_the_next_refresh(visi
     expect(page.locator("#headlines")).to_be_hidden()
 
 
-def test_after_an_outage_old_moves_do_not_return_while_new_ones_are_on_their_way(visit, server):
+def test_after_an_outage_old_moves_do_not_return_while_new_ones_are_on_their_way(new_visit, server):
+    visit = new_visit()
     visit.expect_failed_requests("ERR_INTERNET_DISCONNECTED")
     page, held = with_advice(visit, server), []
     page.context.set_offline(True)
@@ -125,7 +128,9 @@ def test_back_and_forward_retrace_models_views_and_stations(visit, server):
     expect(page).to_have_title("city · bikecast")
     page.go_forward()
     expect(page.locator("#view-stations")).to_be_visible()
-    assert page.evaluate("history.length") == 5  # the blank page, and four steps
+    page.go_back()
+    page.go_back()
+    assert page.url == "about:blank"  # filling in the address made no step
 
 
 def test_an_address_with_unusable_values_opens_with_the_usual_ones(visit, server):
@@ -151,7 +156,8 @@ def test_a_key_opens_the_page_and_a_dead_feed_leaves_the_forecast(visit, guarded
     assert "secr" not in page.url + page.content() + guarded.log()
 
 
-def test_a_wall_display_that_was_refused_once_tries_its_key_again(visit, guarded):
+def test_a_wall_display_that_was_refused_once_tries_its_key_again(new_visit, guarded):
+    visit = new_visit()
     visit.page.clock.install()
     page = visit.open_guarded(guarded, "/#model=city")
     in_state(page, "forecast", "ready")

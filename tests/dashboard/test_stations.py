@@ -105,9 +105,9 @@ def test_skipped_stations_of_ours_come_first_by_name_and_open_with_their_reason(
 
     page.get_by_role("button", name="Show more of the 817").click()
     assert len(column(page, 1)) == 200
-    page.set_viewport_size({"width": 1366, "height": 560})
-    open_list(page, "At risk")
     scrolled = page.locator("#advice > .content")
+    scrolled.evaluate("list => { list.style.maxHeight = '150px'; list.scrollTop = list.scrollHeight }")
+    open_list(page, "At risk")
     assert scrolled.evaluate("list => [list.scrollTop, list.scrollHeight > list.clientHeight]") == [0, True]
 
 

@@ -50,9 +50,8 @@ def give_write_key(page, key):
     page.keyboard.press("Enter")
 
 
-def test_the_fleet_is_entered_once_by_keyboard_and_every_screen_then_shows_its_routes(new_visit, site):
+def test_the_fleet_is_entered_once_by_keyboard_and_every_screen_then_shows_its_routes(visit, new_visit, site):
     site.put(FLEET, json={"vans": []}).raise_for_status()
-    visit = new_visit()
     visit.expect_failed_requests("401", "422")
     add_to_requests(visit.page, "fleet/plan", station_rules=RULES, hours=2)
     page = visit.open(site.base_url, "/#model=town&list=vans")
@@ -121,7 +120,8 @@ def test_editing_the_fleet_keeps_what_a_driver_reported_meanwhile(visit, site, p
     assert vans_of(site)[1]["station_id"] == "107"
 
 
-def test_an_old_plan_is_pointed_out_and_renewed_only_if_that_was_asked_for(visit, site, planned):
+def test_an_old_plan_is_pointed_out_and_renewed_only_if_that_was_asked_for(new_visit, site, planned):
+    visit = new_visit()
     plans = []
     visit.page.route("**/fleet/plan", lambda route: plans.append(route) or route.abort())
     visit.expect_failed_requests("ERR_FAILED")
