@@ -120,7 +120,7 @@ def test_names_and_ids_stay_text(visit, guarded):
         page.select_option("#station", station_id)
         for place in ("#station-stock h3", "#station option:checked", "#advice tr.chosen .place"):
             expect(page.locator(place)).to_have_text(name)
-        assert page.locator("#map .chosen").get_attribute("title").startswith(name)
+        assert page.locator("#map .station.chosen").get_attribute("title").startswith(name)
         assert page.evaluate("document.documentElement.scrollWidth") == 1366
     page.get_by_role("link", name="Its forecast").click()
     page.reload()

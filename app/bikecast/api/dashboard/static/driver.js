@@ -99,13 +99,22 @@ function show() {
   if (!fleet || !model) return;
   const number = fleet.vans.findIndex((van) => van.id === state.van);
   const van = fleet.vans[number];
+  const hadFocus = byId("driver").contains(document.activeElement);
   [byId("van-choice").hidden, byId("van-route").hidden] = [Boolean(van), !van];
-  if (!van) return showChoice(fleet);
+  if (van) showRoute(van, number);
+  else showChoice(fleet);
+  if (hadFocus && !document.activeElement.checkVisibility())
+    byId(van ? "van-route" : "van-choice")
+      .querySelector("a")
+      .focus();
+}
+
+function showRoute(van, number) {
   byId("van-route").className = vanColour(number);
   fill(
     byId("van-title"),
     html("h2", { class: "van-tag" }, vanName(van)),
-    html("span", { class: "note" }, `${van.bikes} of ${van.capacity} on board · `, planAge(fleet)),
+    html("span", { class: "note" }, `${van.bikes} of ${van.capacity} on board · `, planAge(state.fleet)),
     link("Another van", { van: null }),
   );
   fill(byId("later-stops"), van.stops.length > 1 && html("h4", {}, "After that"), laterStops(van));

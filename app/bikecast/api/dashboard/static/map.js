@@ -3,13 +3,12 @@
 import { byId, fill, html } from "./dom.js";
 import { counted, stationName } from "./format.js";
 import { inOrderOfNeed, isAlarming, risk, riskWords, stockWords } from "./risk.js";
-import { routeLayers } from "./route.js";
+import { routeLayers, stopsEach } from "./route.js";
 import { state, update } from "./state.js";
 import { shownList, view } from "./stations.js";
 import { arrow, isPlaced, overlay, pin, position, StreetMap } from "./street-map.js";
 
 const MOST_ARROWS = 30;
-const MOST_STOPS = 12; // of all vans together, unless one is chosen; each van's next is always drawn
 const MARKER_PX = { least: 10, legible: 19, most: 26 };
 const REACH_PX = 24; // a finger's: the nearest station within it is picked
 const SAMPLED_STATIONS = 100;
@@ -109,7 +108,7 @@ const chosenVan = () => state.fleet?.vans.find((van) => van.id === state.van);
 
 function vanLayers() {
   const [vans, chosen] = [state.fleet?.vans ?? [], chosenVan()];
-  const each = Math.max(1, Math.floor(MOST_STOPS / vans.length));
+  const each = stopsEach(vans);
   const stops = (van) => (chosen ? (van === chosen ? Infinity : 0) : each);
   return {
     layers: vans.map((van) => routeLayers(van, placeOf(van.station_id), stops(van))),

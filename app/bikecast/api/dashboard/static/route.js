@@ -6,12 +6,16 @@ import { state } from "./state.js";
 import { arrow, isPlaced, pin } from "./street-map.js";
 
 const COLOURS = 6;
+const MOST_STOPS = 14;
 const OLD_PLAN_MS = 30 * 60_000;
 const LATE_MS = 10 * 60_000;
 const onTop = (rank) => ({ pane: "tooltipPane", zIndexOffset: 1000 * rank }); // over stations and lines
 
 /** The class that colours the van at this place in the fleet. */
 export const vanColour = (number) => `van-${number % COLOURS}`;
+
+/** How many stops of each van are listed and drawn while none is chosen: fewer in a large fleet, but always the next. */
+export const stopsEach = (vans) => Math.max(1, Math.floor(MOST_STOPS / vans.length));
 
 export function task({ bikes }) {
   if (bikes === 0) return "Nothing to move";

@@ -5,7 +5,7 @@ import { button, byId, fill, html } from "./dom.js";
 import { editFleet } from "./fleet-form.js";
 import { counted, hour, stationName } from "./format.js";
 import { Panel } from "./panel.js";
-import { arrival, idleWords, laterStops, planAge, task, vanColour, vanName } from "./route.js";
+import { arrival, idleWords, laterStops, planAge, stopsEach, task, vanColour, vanName } from "./route.js";
 import { declare, state, update } from "./state.js";
 import { pickStation } from "./station.js";
 import { givesAdvice, view } from "./stations.js";
@@ -14,8 +14,6 @@ import { link } from "./views.js";
 import { plainly } from "./wording.js";
 
 const REPLAN_MS = 5 * 60_000;
-const STOPS_SHOWN = 4;
-const FEW_VANS = 3; // with more, only the chosen one shows its later stops
 
 declare({ replan: { initial: false, perModel: true, address: true } });
 
@@ -61,7 +59,7 @@ function card(van, number, vans) {
     const attributes = { class: "place", title: stationName(stop), "data-key": `${van.id} ${stop.arrive}` };
     return button(stationName(stop), () => pickStation(stop.model_station_id), attributes);
   };
-  const shown = isChosen ? Infinity : vans.length <= FEW_VANS ? STOPS_SHOWN : 1;
+  const shown = isChosen ? Infinity : stopsEach(vans);
   const choose = () => update({ van: isChosen ? null : van.id });
   const known = state.model.stations.find((station) => station.station_id === van.station_id) ?? van;
   return html(
@@ -83,7 +81,8 @@ function card(van, number, vans) {
       ? html("p", { class: "next-stop" }, arrival(next), place(next), html("b", {}, task(next)))
       : html("p", { class: "note" }, idleWords(van)),
     laterStops({ stops: van.stops.slice(0, shown) }, place),
-    van.stops.length > shown &&
+    !isChosen &&
+      van.stops.length > 1 &&
       button(`All ${counted(van.stops.length, "stop")}`, choose, { class: "link", "data-key": van.id }),
     van.off_plan && html("p", { class: "warning" }, "It has left its plan: plan again."),
   );

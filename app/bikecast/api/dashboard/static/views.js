@@ -44,4 +44,8 @@ watch(["model", "view"], () => {
     offered.length > 1 && offered.map(({ name, label }) => link(label, { view: name }, current(name))),
   );
 });
-watch(["view"], () => scrollTo(0, 0));
+watch(["view"], () => {
+  scrollTo(0, 0);
+  // A link into another view has just been hidden, and the keyboard's place with it.
+  if (!document.activeElement.checkVisibility()) byId("navigation").querySelector("[aria-current]")?.focus();
+});
