@@ -55,6 +55,7 @@ def test_the_fleet_is_entered_once_by_keyboard_and_every_screen_then_shows_its_r
     visit.expect_failed_requests("401", "422")
     add_to_requests(visit.page, "fleet/plan", station_rules=RULES, hours=2)
     page = visit.open(site.base_url, "/#model=town&list=vans")
+    in_state(page, "vans", "ready")
     page.get_by_role("button", name="Enter the fleet").press("Enter")
     for text in ("north", "12", "13", "Cedar St & Avenue 1"):
         page.keyboard.press("Control+A")

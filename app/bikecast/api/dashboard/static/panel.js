@@ -19,6 +19,7 @@ export class Panel {
   /** `node` has a `.status` and a `.content` as children. It is cleared while there is no model, unless it loads that. */
   constructor(node, { loadsModel = false } = {}) {
     this.#node = node;
+    this.clear();
     if (!loadsModel) watch(["model"], () => state.model || this.clear());
   }
 
