@@ -128,9 +128,7 @@ def test_back_and_forward_retrace_models_views_and_stations(visit, server):
     expect(page).to_have_title("city · bikecast")
     page.go_forward()
     expect(page).to_have_title("town · bikecast")
-    page.go_back()
-    page.go_back()
-    assert page.url == "about:blank"  # filling in the address made no step
+    assert page.evaluate("navigation.entries().length") == 4  # filling in the address made no step
 
 
 def test_an_address_with_unusable_values_opens_with_the_usual_ones(visit, server):

@@ -57,9 +57,10 @@ def test_the_fleet_is_entered_once_by_keyboard_and_every_screen_then_shows_its_r
     page = visit.open(site.base_url, "/#model=town&list=vans")
     in_state(page, "vans", "ready")
     page.get_by_role("button", name="Enter the fleet").press("Enter")
-    for text in ("north", "12", "13", "Cedar St & Avenue 1"):
+    for text, key in (("north", "Tab"), ("12", "Tab"), ("13", "Tab"), ("Cedar St & Avenue 1", "Enter")):
         page.keyboard.press("Control+A")
-        page.keyboard.type(f"{text}\t" if text[0] != "C" else f"{text}\n")
+        page.keyboard.insert_text(text)
+        page.keyboard.press(key)
     give_write_key(page, "wrong")
     expect(page.locator("#write-key-refused")).to_be_visible()
     give_write_key(page, site.key)
