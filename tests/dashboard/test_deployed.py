@@ -173,7 +173,9 @@ def test_a_closure_is_entered_changed_removed_and_put_back_by_keyboard(visit, de
 
     page.get_by_role("button", name="Change closure").press("Enter")
     keys.press("ArrowUp")
-    keys.type(f"\t{MARKUP}")
+    keys.press("Tab")
+    expect(page.get_by_label("Kind")).to_be_focused()
+    keys.type(MARKUP)
     page.get_by_label("Extra trips").press_sequentially("40\n")
     expect(page.locator("#event-list b")).to_have_text(MARKUP)
     changed = [closure | {"kind": MARKUP, "extra_trips": 40}]
@@ -182,6 +184,7 @@ def test_a_closure_is_entered_changed_removed_and_put_back_by_keyboard(visit, de
     page.get_by_role("button", name=f"Remove {MARKUP}").press("Enter")
     expect(page.locator("#no-events")).to_be_visible()
     assert events_of(deployed, "week") == []
-    keys.type("\t\n")
+    keys.press("Tab")
+    keys.press("Enter")
     expect(page.locator("#event-list li")).to_have_count(1)
     assert events_of(deployed, "week") == changed
