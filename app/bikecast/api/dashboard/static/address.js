@@ -52,11 +52,12 @@ function write() {
 
 /** Makes changes that Back should not stop at, such as filling in what the address left open. */
 export function withoutStep(change) {
+  const was = isByUser; // one such change may lead to another
   isByUser = false;
   try {
     change();
   } finally {
-    isByUser = true;
+    isByUser = was;
   }
 }
 
