@@ -58,6 +58,7 @@ export async function write(method, path, body) {
       if (typed !== null) keepKey(typed);
       return answer;
     } catch (error) {
+      if (typed !== null && error.status === 422) keepKey(typed); // the key was right, and the content was not
       if (error.status !== 401) throw error;
       typed = await askForKey(typed !== null);
       if (typed === null) throw new Error("Changes need the server's key.");
