@@ -78,6 +78,7 @@ function headlines({ gain, wql, weekly_mean_wql, bias, forecast, counted: trips,
 
 function showDays({ by_day: days, system }) {
   const series = (name, shape, colour, field) => ({ name, shape, colour, values: days.map((one) => one[field]) });
+  byId("week-chart").hidden = days.length < 2; // one point makes no line
   chart.draw({
     title: "Counted and forecast, by day",
     unit: `${flows()} a day`,
