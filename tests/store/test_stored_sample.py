@@ -12,7 +12,7 @@ from bikecast.training.backtest import ObservedHistory
 from tests.conftest import END
 from tests.demand import ask, at
 
-STORES = {number: Store(Path(__file__).parents[1] / "samples" / f"store-format-{number}") for number in (1, 2)}
+STORES = {number: Store(Path(__file__).parents[1] / "samples" / f"store-format-{number}") for number in (1, 2, 3)}
 
 
 def test_a_demand_model_of_format_1_forecasts_as_it_did():
@@ -31,6 +31,8 @@ def test_a_demand_model_of_format_1_forecasts_as_it_did():
         (1, 4800, [55.67, 49.02, 46.8, 53.63, 25.77, 22.98], 0.1717),
         (2, 0, [58.09, 71.11, 72.05, 63.13, 35.74, 36.24], 0.0673),
         (2, 81, [57.13, 58.3, 71.87, 79.95, 43.27, 34.65], 0.0726),
+        (3, 0, [57.86, 70.56, 71.96, 69.0, 38.92, 36.77], 0.0436),
+        (3, 81, [61.99, 68.97, 75.96, 73.26, 42.36, 38.56], 0.0459),
     ],
 )
 def test_a_demand_model_follows_observations_as_it_did(format_version, hours_later, trips, dispersion):
@@ -42,7 +44,7 @@ def test_a_demand_model_follows_observations_as_it_did(format_version, hours_lat
     assert forecast.system_dispersion.mean() == pytest.approx(dispersion, rel=0.003)
 
 
-@pytest.mark.parametrize("format_version", STORES)
+@pytest.mark.parametrize("format_version", [1, 2])
 def test_a_table_model_predicts_as_it_did(format_version):
     row = {
         "yr": 1,
