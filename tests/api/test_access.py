@@ -24,7 +24,7 @@ def test_with_a_key_every_route_under_v1_and_metrics_needs_it(keyed):
     guarded = 0
     for path, operations in keyed.get("/openapi.json").json()["paths"].items():
         for method, operation in operations.items():
-            url, is_open = path.format(name="town"), path.startswith("/health")
+            url, is_open = path.format(name="town", id="match"), path.startswith("/health")
             assert ("security" in operation) != is_open
             for header in ("", "Bearer", "Bearer wrong", f"Basic {KEY}", f"Bearer {KEY}x", f"Bearer {KEY[:-1]}"):
                 reply = keyed.request(method, url, headers={"Authorization": header})

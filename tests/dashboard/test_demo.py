@@ -33,7 +33,7 @@ def test_the_demo_opens_a_current_town_and_leaves_nothing(visit, tmp_path):
             expect(page.locator("#plan-age")).to_contain_text("Planned at ")
             page.get_by_role("button", name="Moves").click()
             expect(page.locator("#map .move").first).to_be_attached()
-            page.get_by_role("link", name="Forecast").click()
+            page.get_by_role("link", name="Forecast", exact=True).click()
             expect(page.locator("#chart .counted")).to_be_visible()
             assert visit.leave() == []
         finally:

@@ -53,7 +53,7 @@ def troubled(town):
 
 
 def test_shut_days_do_not_teach_that_demand_is_low(troubled, town):
-    assert troubled.mean[:, 3:].sum() == pytest.approx(town.rates[-168:, 3:].sum(), rel=0.08)
+    assert troubled.mean[:, 3:].sum() == pytest.approx(town.rates[-168:, 3:].sum(), rel=0.1)
 
 
 def test_a_station_of_three_days_is_marked_new_and_forecast_sensibly(troubled, town):

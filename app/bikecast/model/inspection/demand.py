@@ -41,7 +41,7 @@ def activations(
     traced = trace(forecaster, request, request.scales(model.manifest["layers"]), provided)
     unscaled = trace(forecaster, request, None, provided) if request.scale_neurons else traced
     miss = None if request.actual is None else _miss(model, request.actual, traced.mean)
-    terms = {"sharing": traced.sharing, "recent_counts": traced.recent}
+    terms = {"sharing": traced.sharing, "recent_counts": traced.recent, "events": traced.events}
     own = anatomy(forecaster, request.stations[0] if request.stations else None)
     dissection = dissect(own, traced.layers, terms, unscaled.layers[LAYERS[-1]], request.top, miss)
     return {"forecast": traced.forecast.document()} | dissection

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import fcluster, linkage
 
 FEW_NEURONS = 16  # so many can be read one by one
 MOST_GROUPS = 24
@@ -28,6 +27,8 @@ def cluster(values: NDArray[Any]) -> list[NDArray[np.int64]]:
 
     Groups that are less alike are joined too, until at most MOST_GROUPS are left.
     """
+    from scipy.cluster.hierarchy import fcluster, linkage  # slow to import, and a server may never need it
+
     count = values.shape[1]
     if count <= FEW_NEURONS:
         return list(np.arange(count)[:, None])

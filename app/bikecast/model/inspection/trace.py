@@ -61,6 +61,11 @@ class Trace:
         """The correction from recent counts, which includes a station's having gone quiet."""
         return _log(self.before_events) - _log(self.expected)
 
+    @property
+    def events(self) -> Floats:
+        """What events add, and what new stations and their neighbours take from each other."""
+        return _log(self.with_events) - _log(self.before_events)
+
 
 def trace(
     forecaster: Forecaster,
