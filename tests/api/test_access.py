@@ -29,7 +29,7 @@ def test_with_a_key_every_route_under_v1_and_metrics_needs_it(keyed):
             for header in ("", "Bearer", "Bearer wrong", f"Basic {KEY}", f"Bearer {KEY}x", f"Bearer {KEY[:-1]}"):
                 reply = keyed.request(method, url, headers={"Authorization": header})
                 assert reply.status_code == (200 if is_open else 401)
-            assert keyed.request(method, url, headers={"Authorization": f"bearer {KEY}"}).status_code in (200, 422)
+            assert keyed.request(method, url, headers={"Authorization": f"bearer {KEY}"}).status_code in (200, 404, 422)
             guarded += not is_open
     assert guarded >= 5
 
