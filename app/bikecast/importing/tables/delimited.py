@@ -127,8 +127,10 @@ class _CsvFile:
 
     def _regular_batches(self, stream: IO[bytes], wanted: list[str]) -> Iterator[pa.RecordBatch]:
         last = self.headers[-1]
+        # Arrow reads a plain file a fifth faster by itself than through Python.
+        is_plain = isinstance(stream, io.BufferedReader) and isinstance(stream.name, str)
         reader = pyarrow.csv.open_csv(
-            stream,
+            pa.OSFile(stream.name) if is_plain else stream,
             pyarrow.csv.ReadOptions(
                 column_names=self.headers,
                 skip_rows=self.skipped_lines,
