@@ -20,8 +20,8 @@ from bikecast.errors import UnavailableError
 
 NAME = "demo"
 HOST, USUAL_PORT = "127.0.0.1", 8000
-DAYS_BEHIND, DAYS_AHEAD = 120, 60
-_EFFORT = 0.5
+DAYS_BEHIND, DAYS_AHEAD = 56, 60
+_EFFORT = 0.3
 
 
 def demo(
@@ -52,13 +52,13 @@ def _run(folder: Path, stations: int, port: int, browser: bool, seed: int) -> No
     from bikecast.settings import Settings
     from bikecast.store.store import Store
     from bikecast.training.backtest import until
-    from bikecast.training.demand.train import train
+    from bikecast.training.demand.train import train_unscored
 
     torch.set_num_threads(1)
     now = SYSTEM.clock.current_hour()
     town = simulate(stations, DAYS_BEHIND + DAYS_AHEAD, seed, end=now + 24 * DAYS_AHEAD).data
     with progress_bar("Training") as progress:
-        train(until(town, now), NAME, Store(folder), seed, effort=_EFFORT, progress=progress)
+        train_unscored(until(town, now), NAME, Store(folder), seed, _EFFORT, progress)
 
     operator, address, terminal = Operator(town, now, seed), f"http://{HOST}:{port}/", sys.stdout
     model_url = f"{address}v1/models/{NAME}/"

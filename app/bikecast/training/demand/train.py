@@ -112,6 +112,14 @@ def train(
     return Trained(version, scores, len(origins), promoted, findings.all_warnings(), objections, head_to_head)
 
 
+def train_unscored(data: DataSet, name: str, store: Store, seed: int, effort: float, progress: Progress) -> None:
+    """Trains a model and makes it current, with no trial, report or checks. It is for a store that is thrown away."""
+    data = prepared(data)
+    fitted = fit(data, seed, effort, progress)
+    description = {"seed": seed, "scores": {}, "credit": data.system.credit, "data": _describe(data)}
+    store.promote(name, store.add(name, fitted.files, fitted.manifest | description))
+
+
 def _trial(data: DataSet, end: int, seed: int, effort: float, progress: Progress) -> DemandModel:
     """Returns a model that has seen nothing from hour `end` on. With under a day before that, it has seen nothing."""
     earlier, flows = until(data, end), counted_flows(data.history)
