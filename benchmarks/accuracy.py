@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.measuring import PEER_FOLDER
 from bikecast.data.folder import read_data_set
+from bikecast.progress import ignore_progress
 from bikecast.training.backtest import replay, until
-from bikecast.training.demand.descent import no_progress
 from bikecast.training.demand.fit import fit
 from bikecast.training.demand.pretrained import shipped
 from bikecast.training.demand.train import prepared
@@ -52,7 +52,7 @@ def replays(case, harder, leave_city_out):
     end, step = first + 24 * case["days"], case.get("step", 24)
     data = last_days(until(data, end), first, case.get("history", len(data.history.counts) // 24))
     start = pretrained_without(case["set"]) if leave_city_out or "history" in case else shipped()
-    model = fit(prepared(until(data, first)), 0, 1, no_progress, pretrained=start).load()
+    model = fit(prepared(until(data, first)), 0, 1, ignore_progress, pretrained=start).load()
     origins = range(first, end, step)
     yield "as in the case", replay(model, data, origins, hours=step, live=case.get("live", True))
     if harder and not {"history", "step", "live"} & set(case):

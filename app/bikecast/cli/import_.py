@@ -9,6 +9,7 @@ import typer
 
 from bikecast.cli.options import DateOrderOption, WeatherZoneOption
 from bikecast.cli.progress import progress_bar
+from bikecast.progress import ignore_progress
 
 ColumnOption = Annotated[
     list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Names a column, as in time=Begin. Repeatable.")
@@ -53,7 +54,7 @@ def import_(
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
     from bikecast import import_data
 
-    with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(lambda done: None) as progress:
+    with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(ignore_progress) as progress:
         result = import_data(
             files or (),
             out,

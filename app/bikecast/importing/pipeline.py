@@ -47,13 +47,14 @@ from bikecast.importing.trips.steps import count_trips
 from bikecast.importing.units import parse_units
 from bikecast.importing.weather.checks import Locality
 from bikecast.importing.weather.files import WeatherReader, weather_tables
+from bikecast.progress import Progress, ignore_progress
 
 _ANOTHER_CITY_METRES = 100_000
 _FEWEST_OF_ANOTHER_CITY = 3
 
 
 def import_files(
-    paths: Sequence[Path], out: Path, options: Options, progress: Callable[[float], None] = lambda done: None
+    paths: Sequence[Path], out: Path, options: Options, progress: Progress = ignore_progress
 ) -> ImportReport:
     """Turns files into the data set in `out`, which is written whole or not at all."""
     if options.append and options.replace:

@@ -1,6 +1,5 @@
 """Replays the last days of a data set as a dispatch system would have met them, through the serving code."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.model.demand.request import ForecastRequest
 from bikecast.model.scoring import WEEKLY_MEAN_HOURS, Comparison, compare, weekly_mean
+from bikecast.progress import Progress, ignore_progress
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def replay(
     origins: range,
     hours: int = 24,
     with_weather: bool = True,
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = ignore_progress,
     live: bool = True,
 ) -> Replayed:
     """Forecasts from each origin, given the weather that then happened and, if `live`, the counts before it."""

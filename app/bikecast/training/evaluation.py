@@ -9,8 +9,8 @@ import numpy as np
 from bikecast.clock import Clock
 from bikecast.data.history import FLOWS, DataSet
 from bikecast.errors import InvalidInputError
+from bikecast.progress import Progress, ignore_progress, part_of
 from bikecast.training.backtest import Replayed, replay, until
-from bikecast.training.demand.descent import Progress, part_of
 from bikecast.training.demand.fit import fit
 from bikecast.training.demand.train import prepared
 from bikecast.training.scores import Errors
@@ -31,7 +31,7 @@ def evaluate(
     start_hour: int = 0,
     with_weather: bool = True,
     seed: int = 0,
-    progress: Progress = lambda done: None,
+    progress: Progress = ignore_progress,
     effort: float = 1.0,
     vans: int = 0,
 ) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from bikecast.live.observations import Observations
 from bikecast.live.observations.request import ObservationsRequest
 from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
+from bikecast.progress import Progress, ignore_progress
 
 # Given the town and the end of the shift, a dispatcher returns each van's orders.
 Dispatcher = Callable[[Simulator, float], Sequence[Sequence[Order]]]
@@ -37,7 +38,7 @@ def replay_vans(
     first_hour: int,
     vans: int,
     seed: int = 0,
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = ignore_progress,
     with_weather: bool = True,
 ) -> dict[str, dict[str, int]]:
     """Returns the failed trips and the vans' work from `first_hour` on, for each way to run the vans.
@@ -68,9 +69,7 @@ class Replay:
         counted = replace(history, counts=history.counts[:, columns])
         self.trips = list(trips_from_counts(counted, self._clock, np.random.default_rng(seed)))
 
-    def run(
-        self, vans: int, dispatcher: Dispatcher, progress: Callable[[float], None] = lambda done: None
-    ) -> dict[str, int]:
+    def run(self, vans: int, dispatcher: Dispatcher, progress: Progress = ignore_progress) -> dict[str, int]:
         """Replays the trips, while the dispatcher gives the vans new orders every half hour of the shift."""
         clock, hours = self._clock, self._hours
         town = Simulator(self._stations, clock, hours.start, self.trips, vans)

@@ -13,7 +13,3 @@ def check_effort(effort: object) -> float:
     if not isinstance(effort, Real) or not 0 < float(effort) <= _MAX_EFFORT:
         raise InvalidInputError(f"effort: expected a number above 0, up to {_MAX_EFFORT}, not {effort!r}", "effort")
     return float(effort)
-
-
-def ignore_progress(done: float) -> None:
-    """Stands in where no progress is shown."""

@@ -10,10 +10,10 @@ from bikecast.errors import NotFoundError
 from bikecast.model.demand.request import MAX_HOURS
 from bikecast.predictor.checks import whole_number
 from bikecast.predictor.results import DocumentResult, choose_table
+from bikecast.progress import Progress, ignore_progress
 from bikecast.settings import Settings
-from bikecast.training.demand.descent import Progress
 from bikecast.training.evaluation import evaluate
-from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
+from bikecast.workflows.arguments import MAX_SEED, check_effort
 from bikecast.workflows.events import with_events
 from bikecast.workflows.sources import Location, data_set
 

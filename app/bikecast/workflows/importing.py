@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from bikecast.errors import InvalidInputError
 from bikecast.importing import Options, import_files
 from bikecast.predictor.checks import as_invalid_input
-from bikecast.workflows.arguments import ignore_progress
+from bikecast.progress import ignore_progress
 from bikecast.workflows.sources import Location, Source, as_files
 
 

@@ -10,15 +10,15 @@ from bikecast.live.observations import Observations
 from bikecast.model.demand.model import DemandModel
 from bikecast.predictor.checks import whole_number
 from bikecast.predictor.inputs import Time, parse_hour
+from bikecast.progress import Progress, ignore_progress
 from bikecast.settings import Settings
 from bikecast.store.store import Store
 from bikecast.training import backtest
 from bikecast.training.demand import observed
 from bikecast.training.demand import train as demand
-from bikecast.training.demand.descent import Progress
 from bikecast.training.promotion import check_kind, served_model
 from bikecast.training.recipes.train import train_recipe
-from bikecast.workflows.arguments import MAX_SEED, check_effort, ignore_progress
+from bikecast.workflows.arguments import MAX_SEED, check_effort
 from bikecast.workflows.events import with_events
 from bikecast.workflows.promoting import claim_observations
 from bikecast.workflows.sources import Location, Source, as_files, data_set

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-Progress = Callable[[float], None]
+from bikecast.progress import Progress
 
 
 def descend(
@@ -31,12 +31,3 @@ def descend(
             weights.lerp_(start, min(group["lr"] * group["pull"], 1))
         progress((step + 1) / steps)
         yield step + 1
-
-
-def no_progress(done: float) -> None:
-    """Stands in where nobody is watching."""
-
-
-def part_of(progress: Progress, begin: float, end: float) -> Progress:
-    """Returns the progress of a step that takes the whole from `begin` to `end`."""
-    return lambda done: progress(begin + done * (end - begin))

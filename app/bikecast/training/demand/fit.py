@@ -17,8 +17,8 @@ from bikecast.model.demand.network.expectation import Expectation
 from bikecast.model.demand.network.whole import DemandNetwork
 from bikecast.model.demand.request import HOURS_BEFORE
 from bikecast.model.demand.settings import DemandSettings, default_settings
+from bikecast.progress import Progress, part_of
 from bikecast.training.demand.climate import weather_inputs, weather_ranges
-from bikecast.training.demand.descent import Progress, part_of
 from bikecast.training.demand.events import learn_crowds
 from bikecast.training.demand.examples import Examples, examples
 from bikecast.training.demand.fitted import Fitted

@@ -6,7 +6,8 @@ from torch.nn.functional import smooth_l1_loss
 
 from bikecast.model.demand.corrections.stations import StationCorrection
 from bikecast.model.demand.distribution import negative_log_likelihood
-from bikecast.training.demand.descent import Progress, descend
+from bikecast.progress import Progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.station_days import StationDays
 
 _NEXT_HOURS_WEIGHT = 6  # dispatch asks again all day, so a forecast's first two hours are used far more than its others

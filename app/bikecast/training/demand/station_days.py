@@ -10,7 +10,7 @@ from torch import Tensor
 from bikecast.model.demand.corrections.net_flow import NetFlowCorrection, scaled_net_flow, usual_in
 from bikecast.model.demand.corrections.stations import StationRatios, share_out
 from bikecast.model.demand.inputs.calendar import Calendar, slots, week_hours
-from bikecast.training.demand.descent import Progress
+from bikecast.progress import Progress
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.stations import StationFit
 

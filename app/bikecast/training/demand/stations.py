@@ -11,7 +11,8 @@ from bikecast.data.system import Station
 from bikecast.model.demand.corrections.fading import faded
 from bikecast.model.demand.inputs.neighbours import neighbour_weights, station_positions
 from bikecast.model.demand.network.ensemble import Ensemble
-from bikecast.training.demand.descent import Progress, descend
+from bikecast.progress import Progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.examples import Examples, learned_by
 from bikecast.training.demand.pretrained import MEMBERS
 

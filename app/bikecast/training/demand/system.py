@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from bikecast.model.demand.distribution import negative_log_likelihood
 from bikecast.model.demand.network.ensemble import Ensemble
-from bikecast.training.demand.descent import Progress, descend
+from bikecast.progress import Progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.examples import Examples, learned_by
 from bikecast.training.report.findings import Losses
 

@@ -10,7 +10,8 @@ from bikecast.model.demand.corrections.screening import Screening
 from bikecast.model.demand.corrections.system import SystemCorrection
 from bikecast.model.demand.distribution import pinball, smooth_quantiles
 from bikecast.model.demand.settings import DemandSettings
-from bikecast.training.demand.descent import Progress, descend
+from bikecast.progress import Progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.system import SystemFit
 

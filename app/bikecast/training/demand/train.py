@@ -12,10 +12,10 @@ from bikecast.data.history import DataSet
 from bikecast.data.system import Station, System
 from bikecast.errors import InvalidInputError
 from bikecast.model.demand.model import DemandModel
+from bikecast.progress import Progress, ignore_progress, part_of
 from bikecast.store.store import Store
 from bikecast.training import promotion
 from bikecast.training.backtest import replay, until
-from bikecast.training.demand.descent import Progress, no_progress, part_of
 from bikecast.training.demand.fit import counted_flows, fit
 from bikecast.training.demand.untrained import untrained
 from bikecast.training.report.demand import Trial, demand_findings, loss_to_the_weekly_mean
@@ -79,7 +79,7 @@ def train(
     seed: int = 0,
     promote: bool | None = None,
     effort: float = 1.0,
-    progress: Progress = lambda done: None,
+    progress: Progress = ignore_progress,
     keep_counts: bool = True,
 ) -> Trained:
     """Scores a trial on the last days, then trains on everything and stores that.
@@ -139,7 +139,7 @@ def _objections(
     unseen = [origin for origin in origins if origin >= current.end_hour]
     if head_to_head and head_to_head.is_worse and unseen:
         # The quick trial has had less training and up to three weeks less data, which can cost it several percent.
-        full_trial = _trial(data, unseen[0], new.manifest["seed"], effort, no_progress)
+        full_trial = _trial(data, unseen[0], new.manifest["seed"], effort, ignore_progress)
         head_to_head = promotion.head_to_head(current, new, full_trial, data, origins)
     if head_to_head and head_to_head.is_worse:
         objections.append(f"it forecasts worse: {head_to_head}")

@@ -11,7 +11,8 @@ from torch import Tensor
 from bikecast.data.history import DataSet
 from bikecast.model.demand.corrections.system import SystemCorrection
 from bikecast.model.demand.settings import DemandSettings, ResidualPrior
-from bikecast.training.demand.descent import descend, no_progress
+from bikecast.progress import ignore_progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.examples import examples
 from bikecast.training.demand.fit import counted_flows, fit_station_parts
 from bikecast.training.demand.pretrained import shipped
@@ -47,13 +48,13 @@ def fit_settings(data_sets: Sequence[DataSet], settings: DemandSettings, effort:
     for data in data_sets:
         flows = counted_flows(data.history)
         rows = examples(data, flows, settings, shared)
-        stations = fit_station_parts(data, rows, settings, shipped(), effort, no_progress)
+        stations = fit_station_parts(data, rows, settings, shipped(), effort, ignore_progress)
         if stations.net_flow:
             net_flow_weights.append(stations.net_flow.weights)
         blind = replace(data, history=replace(data.history, weather=np.full_like(data.history.weather, np.nan)))
         for view in (rows, examples(blind, flows, settings, shared)) if rows.weather_encoder.fields else (rows,):
             start = shipped().system_network(view.calendar_encoder.names, view.weather_encoder, flows)
-            system = fit_system(view, stations.coverage, start, effort, no_progress)
+            system = fit_system(view, stations.coverage, start, effort, ignore_progress)
             replays.append(CorrectionReplay(view, system, stations.coverage, settings))
     priors = {
         name: _fit_prior(alike, settings, max(int(_STEPS * effort), 1))
@@ -90,7 +91,7 @@ def _fit_prior(replays: Sequence[CorrectionReplay], settings: DemandSettings, st
         window = replays[system], fitted_on[system][int(torch.randint(len(fitted_on[system]), ()))]
         return _error(correction, window).log() + _PULL_TO_FLAT * sum(factor.square().sum() for factor in log_factors)
 
-    for _ in descend([{"params": log_factors, "lr": 0.08}], steps, loss, no_progress):
+    for _ in descend([{"params": log_factors, "lr": 0.08}], steps, loss, ignore_progress):
         pass
     with torch.no_grad():
         apply_factors()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bikecast.data.history import DataSet
-from bikecast.training.demand.descent import no_progress
+from bikecast.progress import ignore_progress
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.pretrained import About, Pretrained
 from bikecast.training.demand.stations import fit_stations
@@ -44,7 +44,7 @@ def _coverage(data: DataSet, rows: Examples, pretrained: Pretrained, effort: flo
         return rows.exposure[:, 0]
     shared = pretrained.about.inputs
     network = pretrained.station_network(shared.calendar, shared.weather, rows.counts[0].numel())
-    return fit_stations(rows, data.stations, network, effort / 10, no_progress).coverage
+    return fit_stations(rows, data.stations, network, effort / 10, ignore_progress).coverage
 
 
 def _named(part: str, module: nn.Module) -> dict[str, Tensor]:

@@ -11,7 +11,8 @@ from bikecast.model.demand.corrections.stations import StationCorrection, Statio
 from bikecast.model.demand.inputs.calendar import Calendar
 from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.model.demand.settings import default_settings
-from bikecast.training.demand.descent import descend, no_progress
+from bikecast.progress import ignore_progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.examples import Examples
 from bikecast.training.demand.pretrained import Pretrained, SharedInputs, new_station_network
 from bikecast.training.demand.station_correction import fit_station_correction
@@ -37,7 +38,7 @@ def fit_station_neurons(systems: Sequence[Examples], shared: SharedInputs, effor
         {"params": [network.from_calendar, network.from_weather, network.second], "lr": 0.015, "weight_decay": 0.7},
         {"params": others, "lr": 0.015, "eps": 1e-12},
     ]
-    for _ in descend(groups, int(1000 * effort), loss, no_progress):
+    for _ in descend(groups, int(1000 * effort), loss, ignore_progress):
         pass
     return network.requires_grad_(False)
 
@@ -51,11 +52,11 @@ def fit_shared_correction(
         for sample, hours_learned, origins in _samples(data, rows, pretrained, effort):
             young = settings.stations._replace(youth=youth(hours_learned))
             ratios, window = StationRatios(young, settings.dispersion.longest_lead), settings.state.window_hours
-            drawn.append(station_days(sample, ratios, None, window, max(int(origins * effort), 1), no_progress))
+            drawn.append(station_days(sample, ratios, None, window, max(int(origins * effort), 1), ignore_progress))
     arrays = zip(*((one.inputs, one.counts, one.expected, one.exposure) for one in drawn), strict=True)
     days = StationDays(1, *map(torch.cat, arrays))
     correction = StationCorrection(ratios)
-    fit_station_correction(days, correction, int(4000 * effort), batch=128, pull=0.05, progress=no_progress)
+    fit_station_correction(days, correction, int(4000 * effort), batch=128, pull=0.05, progress=ignore_progress)
     return correction
 
 
@@ -68,7 +69,7 @@ def _samples(
         shared = pretrained.about.inputs
         return pretrained.station_network(shared.calendar, shared.weather, rows.counts[0].numel())
 
-    grown = fit_stations(rows, data.stations, start(), effort, no_progress)
+    grown = fit_stations(rows, data.stations, start(), effort, ignore_progress)
     yield held_out_sample(rows, grown), rows.hours_counted, _GROWN_ORIGINS
     for days in _YOUNG_DAYS:
         learned, hours = 24 * days, 24 * (days + _DAYS_IN_USE)
@@ -76,7 +77,7 @@ def _samples(
         first = int(torch.multinomial((counted >= 0.95 * counted.max()).float(), 1))
         part, network = _hours(rows, first, first + hours), start()
         if days:
-            fit_stations(_hours(part, 0, learned), data.stations, network, effort, no_progress)
+            fit_stations(_hours(part, 0, learned), data.stations, network, effort, ignore_progress)
         with torch.no_grad():
             logits = network(network.hidden(part.calendar.inputs, part.weather[None])[1]).view_as(part.counts)
         one_week, origins = torch.zeros(hours, dtype=torch.int64), torch.arange(max(learned, 1), hours - 24)

@@ -8,7 +8,8 @@ from torch import Tensor
 from bikecast.model.demand.corrections.system import SystemCorrection, calendar_features
 from bikecast.model.demand.network.ensemble import Ensemble
 from bikecast.model.demand.settings import default_settings
-from bikecast.training.demand.descent import descend, no_progress
+from bikecast.progress import ignore_progress
+from bikecast.training.demand.descent import descend
 from bikecast.training.demand.pretrained import SharedInputs, new_system_network
 from bikecast.training.demand.system import SystemLoss
 
@@ -34,7 +35,7 @@ def fit_average_system(systems: Sequence[SystemLoss], shared: SharedInputs, effo
     others = [network.first_bias, network.second_bias, network.output_bias, own_shapes]
     others += [parameter for system in systems for parameter in system.parameters()]
     groups = [{"params": weights, "lr": 0.015, "weight_decay": 0.2}, {"params": others, "lr": 0.015}]
-    for _ in descend(groups, int(1500 * effort), loss, no_progress):
+    for _ in descend(groups, int(1500 * effort), loss, ignore_progress):
         pass
     return network.requires_grad_(False)
 
@@ -69,7 +70,7 @@ def fit_deviations(systems: Sequence[SystemLoss], shared: SharedInputs, effort: 
         error: Tensor = ((mean - counts[target]).abs().sum() + 1).log()
         return error + _PULL * log_factors.square().sum()
 
-    for _ in descend([{"params": [log_factors], "lr": 0.1}], int(400 * effort), loss, no_progress):
+    for _ in descend([{"params": [log_factors], "lr": 0.1}], int(400 * effort), loss, ignore_progress):
         pass
     deviations = (_STARTING_DEVIATION * log_factors.exp()).tolist()
     return {group: round(deviation, 3) for group, deviation in zip(correction.groups, deviations, strict=True)}
