@@ -30,6 +30,11 @@ SPELLINGS = {
     "%m/%d/%y %I:%M:%S %p": "mdy",
     "%d %b %Y %H:%M:%S": None,
     "%Y-%m-%dT%H:%M:%S%z": None,
+    "%Y/%m/%d %H:%M:%S": None,
+    "%d.%m.%y %H:%M:%S": "dmy",
+    "%H:%M:%S %d/%m/%Y": "dmy",
+    "%a %b %d %H:%M:%S %z %Y": None,
+    "%a %b %d %H:%M:%S GMT%z %Y": None,
 }
 seeded = settings(derandomize=True, deadline=None, database=None)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Literal
 
@@ -16,7 +16,7 @@ from bikecast.clock import HOUR_SECONDS
 from bikecast.data.arrays import Flags, Reals
 from bikecast.data.local_times import DAY_SECONDS, EPOCH, Times, in_supported_years, localize
 from bikecast.errors import InvalidInputError
-from bikecast.importing.tables.cells import Cells, flags, matches, text, unchecked_text
+from bikecast.importing.tables.cells import Cells, flags, matches, numbers, text, unchecked_text
 from bikecast.importing.tables.table import Table
 
 DateOrder = Literal["dmy", "mdy"]
@@ -25,24 +25,29 @@ Orders = Mapping[Table, DateOrder | None]
 _SPREADSHEET_EPOCH_DAYS = 25569
 _MOMENT = (
     r"(?i)^(?P<date>\d+[-/.] ?\w+[-/.] ?\d+|.*?\d{4}|.*?)\.?"
-    r"(?:(?:[\sT,_]+|\sat\s)(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?|h)?"
+    r"(?:(?:[\sT,_:]+|\s(?:at|-)\s)(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?|h)?"
     r"[\s\pZ]*(?:(?P<half>[ap])\.?\s?m\.?)?\s*\(?(?P<zone>z|utc|gmt|[a-z]{1,3}[sde]t)?\)?"
     r"\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?(?: ?[\[(]?[a-z][\w/ ]*[\])]?)?)?)?$"
 )
-YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
-_PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
-_EVIDENCE: dict[DateOrder, str] = {
-    "dmy": rf"^([A-Za-z]+,? )?{_PAST_TWELVE}[-/.] ?(0?\d|1[012])[-/.]",
-    "mdy": rf"^([A-Za-z]+,? )?(0?\d|1[012])[-/.] ?{_PAST_TWELVE}[-/.]",
-}
+_RESPELLINGS = (
+    (r"^(20\d\d)([01]\d)([0-3]\d)T?([012]\d)(\d\d)?(\d\d)?(Z?)$", r"\1-\2-\3 \4:\5:\6\7"),  # 202405130805
+    (r":+(Z?)$", r"\1"),
+    # Mon May 13 08:05:07 EDT 2024, and 8:05 pm 13/05/2024
+    (r"^(|.* )(\d\d?:[\d:.]+(?i: ?[ap]m)?(?: [A-Z]{3,4})? ?(?:[-+][\d:]+)?),? ((?:.*[-/. ])?20\d\d)$", r"\1\3 \2"),
+)
+_DAY_AND_MONTH = r"(?:[A-Za-z]+,? )?(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)\b"
+YEAR_LAST = rf"^(?:\d\d?:[\d:.]+(?i: ?[ap]m)?,? )?{_DAY_AND_MONTH}"
+_CLOCK_LAYOUTS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 
 
 def read_times(dates: Cells, clocks: Cells | None, zone: tzinfo, order: DateOrder | None) -> Times:
     """Reads times. `clocks` holds the time of day, where a table has it apart. Those with no offset are in `zone`."""
-    wall, offset = _wall_and_offset(dates, order)
-    if clocks is not None:
-        wall = wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks)
-    return localize(wall, offset, zone)
+    if clocks is None:
+        return localize(*_wall_and_offset(dates, order), zone)
+    wall, offset = _spelled_out(text(dates), order)
+    # A date's offset is that of its midnight. If it is the zone's, the clocks may change later that day.
+    offset[localize(wall, offset * np.nan, zone).seconds == wall - offset] = np.nan
+    return localize(wall // DAY_SECONDS * DAY_SECONDS + time_of_day(clocks), offset, zone)
 
 
 def time_of_day(cells: Cells) -> Reals:
@@ -55,7 +60,7 @@ def time_of_day(cells: Cells) -> Reals:
 
 def wall_seconds(cells: Cells) -> Reals:
     """Returns what the cells show, in whichever date order reads them. For telling which columns hold times."""
-    wall = np.fmax(_wall_and_offset(cells, "dmy")[0], _wall_and_offset(cells, "mdy")[0])
+    wall = np.fmax(_spelled_out(text(cells), "dmy")[0], _spelled_out(text(cells), "mdy")[0])
     return np.where(in_supported_years(wall), wall, np.nan)
 
 
@@ -73,19 +78,19 @@ def settle_date_orders(
         if not matches(table.sample[header], YEAR_LAST).any():
             continue
         for rows in table.batches([header]):
-            strings = text(rows[header])
-            found = {order: where for order in _EVIDENCE if (where := matches(strings, _EVIDENCE[order])).any()}
-            examples = {order: rows.describe(header, int(where.argmax())) for order, where in found.items()}
-            if len(found) > 1:
+            first, second, _ = map(numbers, pc.extract_regex(text(rows[header]), YEAR_LAST).flatten())
+            evidence: dict[DateOrder, Flags] = {"dmy": _is_day(first, second), "mdy": _is_day(second, first)}
+            examples = {order: rows.describe(header, int(at.argmax())) for order, at in evidence.items() if at.any()}
+            if len(examples) > 1:
                 raise InvalidInputError(
                     f"{examples['dmy']} has the day first, but {examples['mdy']} has the month first"
                 )
-            if found:
+            if examples:
                 proofs |= examples
-                shown[table] = next(iter(found))
+                shown[table] = next(iter(examples))
                 doubts.pop(table, None)
                 break
-            if table not in doubts and (differs := _depends_on_order(strings)).any():
+            if table not in doubts and (differs := abs(first - second) > 0).any():
                 doubts[table] = rows.describe(header, int(differs.argmax()))
     if given and proofs and given not in proofs:
         raise InvalidInputError(f"{next(iter(proofs.values()))} contradicts --date-order {given}")
@@ -98,13 +103,13 @@ def settle_date_orders(
     return {table: order or fallback for table, order in shown.items()}
 
 
-def _depends_on_order(strings: Cells) -> Flags:
-    same = "|".join(rf"0?{number}[-/.] ?0?{number}[-/.]" for number in range(1, 13))
-    return matches(strings, YEAR_LAST) & ~matches(strings, rf"^([A-Za-z]+,? )?({same})")
+def _is_day(one: Reals, other: Reals) -> Flags:
+    """Says where the first of two numbers can only be the day, and the other the month."""
+    return (one > 12) & (one <= 31) & (other <= 12)
 
 
 def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
-    """Returns what the clock shows, in whole seconds since 1970, and the offset from UTC where one is stated."""
+    """Returns what `_spelled_out` does, or the same moments in UTC, by Arrow's quicker parsers where they serve."""
     if not pa.types.is_timestamp(cells.type):
         cells = _as_iso(cells)
     if pa.types.is_timestamp(cells.type):
@@ -112,8 +117,7 @@ def _wall_and_offset(cells: Cells, order: DateOrder | None) -> tuple[Reals, Real
     strings = text(cells)
     wall, offset = _like_the_first(strings, order), np.full(len(cells), np.nan)
     if (rest := np.isnan(wall)).any():
-        coded = strings.filter(rest).dictionary_encode()
-        wall[rest], offset[rest] = (_spread(values, coded) for values in _spelled_out(coded.dictionary, order))
+        wall[rest], offset[rest] = _spelled_out(strings.filter(rest), order)
     return wall, offset
 
 
@@ -138,20 +142,23 @@ def _seconds(timestamps: Cells) -> Reals:
 
 def _like_the_first(strings: Cells, order: DateOrder | None) -> Reals:
     """Reads times such as 12/31/2016 23:57 quickly. It leaves NaN wherever it is not sure."""
-    first = next(iter(strings.slice(0, 20).drop_null().to_pylist()), "")
-    shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d(\d\d)? \d\d?:\d\d(:\d\d)?", first)
-    if not shape or not order:
+    days = [f"%{order[0]}{mark}%{order[1]}{mark}%{year}" for mark in "/.-" for year in "yY"] if order else []
+    first = strings.slice(0, 20)
+    layouts = (f"{day} {clock}" for day in [*days, "%Y/%m/%d"] for clock in _CLOCK_LAYOUTS)
+    layout = next((one for one in layouts if pc.count(pc.strptime(first, one, "s", error_is_null=True)).as_py()), None)
+    if layout is None:
         return np.full(len(strings), np.nan)
-    fields = [*(f"%{letter}" for letter in order[:2]), "%Y" if shape[2] else "%y"]
-    times = pc.strptime(strings, f"{shape[1].join(fields)} %H:%M{':%S' if shape[3] else ''}", "s", error_is_null=True)
+    times = pc.strptime(strings, layout, "s", error_is_null=True)
     # strptime takes 31 February for 3 March, and 18 for a year of antiquity.
     return _seconds(pc.if_else(pc.and_(pc.greater(pc.day(times), 3), pc.greater(pc.year(times), 99)), times, None))
 
 
-def _spelled_out(strings: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
-    compact = r"^(20\d\d)([01]\d)([0-3]\d)T?([012]\d)(\d\d)?(\d\d)?(Z?)$"
-    strings = pc.replace_substring_regex(strings, compact, r"\1-\2-\3 \4:\5:\6\7")
-    strings = pc.replace_substring_regex(strings, r":+(Z?)$", r"\1")
+def _spelled_out(cells: Cells, order: DateOrder | None) -> tuple[Reals, Reals]:
+    """Returns what the clock shows, in whole seconds since 1970, and the offset from UTC where one is stated."""
+    coded = cells.dictionary_encode()
+    strings = coded.dictionary
+    for pattern, replacement in _RESPELLINGS:
+        strings = pc.replace_substring_regex(strings, pattern, replacement)
     parts = pc.extract_regex(strings, _MOMENT)
 
     def part(name: str) -> Cells:
@@ -175,7 +182,7 @@ def _spelled_out(strings: Cells, order: DateOrder | None) -> tuple[Reals, Reals]
         unix = np.floor(np.where(count > 1e11, count / 1000, count))
         wall[counted] = np.where(count < 1e5, np.round((count - _SPREADSHEET_EPOCH_DAYS) * DAY_SECONDS), unix)
         offset[counted] = np.where(count < 1e5, np.nan, 0)
-    return wall, offset
+    return _spread(wall, coded), _spread(offset, coded)
 
 
 @lru_cache(2**14)
@@ -184,15 +191,15 @@ def _day(spelled: str, order: DateOrder | None) -> float:
     with suppress(ValueError, OverflowError):
         if found := re.fullmatch(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)|(20\d\d)(\d\d)(\d\d)", spelled):
             return (date(*(int(number) for number in found.groups() if number)) - EPOCH.date()).days
-        if found := re.fullmatch(YEAR_LAST, spelled):
+        if found := re.fullmatch(_DAY_AND_MONTH, spelled):
             first, second, year = map(int, found.groups())
             day, month = (first, second) if order == "dmy" else (second, first)
             if order or day == month:
                 return (date(year + 2000 * (year < 100), month, day) - EPOCH.date()).days
         elif re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", spelled) and len(spelled) < 40:
-            # Two defaults show up a date that lacks a part.
-            one, other = (parser.parse(spelled, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
-            if one == other:
+            # Two defaults show up a date that lacks a part, or that holds a time of day.
+            one, other = (parser.parse(spelled, default=datetime(n, n, n, n), ignoretz=True) for n in (1, 3))
+            if other - one == timedelta(hours=2):
                 return float((one - EPOCH).days)
     return np.nan
 

@@ -5,11 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from bikecast.data.local_times import DAY_SECONDS
 from bikecast.data.trips import FALSE_START_SECONDS
 from bikecast.importing.tables.cells import matches, numbers, text
 from bikecast.importing.tables.columns import Choices, ColumnRoles
 from bikecast.importing.tables.headers import Meaning, meaning
 from bikecast.importing.tables.table import Table
+from bikecast.importing.tables.times import wall_seconds
 from bikecast.importing.units import UNITS, Unit
 
 SIDES = ("start", "end")
@@ -73,6 +75,13 @@ class TripColumns(ColumnRoles):
     @property
     def has_arrivals(self) -> bool:
         return ("end_time" in self or "duration" in self) and (self.has_station("end") or not self.has_station("start"))
+
+    def lacks_time_of_day(self, side: str) -> bool:
+        """Says whether this end shows midnight in every row. With rounded times, the first rows alone may do so."""
+        header = self.get(f"{side}_time")
+        if not header or f"{side}_hour" in self or self.holds_moments(header):
+            return False
+        return not any((wall_seconds(rows[header]) % DAY_SECONDS > 0).any() for rows in self.table.batches([header]))
 
     @property
     def time_step(self) -> int:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.local_times import DAY_SECONDS, Times
 from bikecast.data.trips import FALSE_START_SECONDS, end_seconds
+from bikecast.errors import InvalidInputError
 from bikecast.importing.tables.cells import Cells, filled, flags, identifiers, numbers, text
 from bikecast.importing.tables.table import Rows
 from bikecast.importing.tables.times import DateOrder, read_times, time_of_day
@@ -56,8 +57,15 @@ class Parsed:
 class Parser:
     def __init__(self, columns: TripColumns, zone: tzinfo, order: DateOrder | None, duration_unit: Unit | None) -> None:
         self.columns, self.zone, self.order = columns, zone, order
-        self.export = Export(columns.time_step, None, columns.has_arrivals, "start_station_id" in columns)
         self.notes: list[str] = []
+        if columns.lacks_time_of_day("start"):
+            raise InvalidInputError(
+                f"{columns.table.name}, column {columns['start_time']!r}, shows no time of day, so its trips cannot be"
+                " counted by the hour. If another column has it, add --column start_hour=HEADER"
+            )
+        if columns.lacks_time_of_day("end"):
+            self.notes.append(f"{columns.pop('end_time')!r} shows no time of day, so it gives no end time")
+        self.export = Export(columns.time_step, None, columns.has_arrivals, "start_station_id" in columns)
         if "end_time" in columns and self.export.time_step == 1:
             columns.pop("duration", None)
         # With coarse times, only its duration tells a bike's second trip from a repeat of its first.
