@@ -167,6 +167,14 @@ def test_json_of_many_shapes_is_found_in_a_folder(importer, content):
     assert (done.totals(), done.totals("arrivals")) == ({"094": 32}, {"5379.10": 32})
 
 
+@pytest.mark.parametrize("as_lines", [False, True])
+def test_a_field_that_only_the_last_record_has_is_read(importer, as_lines):
+    *early, last = (as_record((*row[:3], "1", "Alder St", "2", "", 1, 1)) for row in rides("2022-01-01", 700))
+    records = [*({key: record[key] for key in HEADERS[:5]} for record in early), last]
+    content = "\n".join(map(json.dumps, records)) if as_lines else json.dumps(records)
+    assert importer(importer.write("trips.json.gz", gzip.compress(content.encode()))).totals("arrivals") == {"2": 1}
+
+
 def test_json_that_is_cut_short_is_named(importer):
     with pytest.raises(InvalidInputError, match=r"trips\.jsonl, line 2, is not valid JSON"):
         importer(importer.write("trips.jsonl", json.dumps(as_record(ROWS[0])) + '\n{"ride_id": '))

@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from bikecast.data import gbfs
 from bikecast.errors import InvalidInputError, TooLargeError
 
 MAX_DOCUMENT_BYTES = 2**30
-_RECORDS_FOR_HEADERS = 10_000
 _WRAPPERS = ("properties", "fields", "attributes")  # GeoJSON and open data portals put a record's values under these
 _ABOUT_THE_PLACE = ("latitude", "longitude", "utc_offset_seconds")
 
@@ -22,8 +22,7 @@ def is_json(head: str) -> bool:
 def json_rows(name: str, head: str, lines: IO[str]) -> Iterator[Sequence[object]]:
     """Yields a header and a row for each record: of JSON Lines, of a document's list, of GBFS or of Open-Meteo."""
     if re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", head):
-        numbered = enumerate(lines, 1)
-        yield from _record_rows(_parse(f"{name}, line {number},", line) for number, line in numbered if line.strip())
+        yield from _record_rows(partial(_parse_lines, name, lines))
         return
     content = lines.read(MAX_DOCUMENT_BYTES)
     if len(content) >= MAX_DOCUMENT_BYTES:
@@ -35,10 +34,10 @@ def json_rows(name: str, head: str, lines: IO[str]) -> Iterator[Sequence[object]
         yield from _open_meteo_rows(name, document)
     elif isinstance(document, dict) and isinstance(document.get("data"), dict) and "stations" in document["data"]:
         stations = [station for station in gbfs.read_stations(document) if station.name or station.latitude]
-        yield from _record_rows(one.model_dump() | {"aliases": "|".join(one.aliases)} for one in stations)
+        yield from _record_rows(lambda: (one.model_dump() | {"aliases": "|".join(one.aliases)} for one in stations))
     elif not (isinstance(document, dict) and document.keys() >= {"data", "ttl"}):  # GBFS's other documents
         records: list[Any] = max(_lists_of_records(document), key=len, default=[document])
-        yield from _record_rows(records)
+        yield from _record_rows(lambda: records)
 
 
 def _parse(name: str, content: str) -> Any:
@@ -46,6 +45,11 @@ def _parse(name: str, content: str) -> Any:
         return json.loads(content.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
+
+
+def _parse_lines(name: str, lines: IO[str]) -> Iterator[Any]:
+    lines.seek(0)
+    return (_parse(f"{name}, line {number},", line) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _lists_of_records(value: Any) -> Iterator[list[Any]]:
@@ -56,23 +60,25 @@ def _lists_of_records(value: Any) -> Iterator[list[Any]]:
             yield from _lists_of_records(inner)
 
 
-def _record_rows(records: Iterable[Any]) -> Iterator[Sequence[object]]:
-    flat = (dict(_flattened(record)) for record in records)
-    first = list(islice(flat, _RECORDS_FOR_HEADERS))
-    headers = list(dict.fromkeys(chain.from_iterable(first)))
+def _record_rows(records: Callable[[], Iterable[Any]]) -> Iterator[Sequence[object]]:
+    """Goes through the records twice, because even the last may bring a new field."""
+    headers = list(dict.fromkeys(chain.from_iterable(map(_flattened, records()))))
     yield headers
-    for record in chain(first, flat):
-        yield [record.get(header) for header in headers]
+    for record in map(_flattened, records()):
+        yield list(map(record.get, headers))
 
 
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
-    """Yields each plain value under a header such as `start.station.id`. Lists, such as a track, are left out."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            is_wrapper = key.startswith("$") or (key in _WRAPPERS and not path)  # MongoDB writes {"$date": ...}
-            yield from _flattened(inner, path if is_wrapper else f"{path}.{key}".lstrip("."))
-    elif not isinstance(value, list):
-        yield path, value
+def _flattened(record: Any, path: str = "") -> dict[str, object]:
+    """Returns each plain value under a header such as `start.station.id`. Lists, such as a track, are left out."""
+    flat: dict[str, object] = {}
+    for key, value in record.items() if isinstance(record, dict) else ():
+        # MongoDB writes {"$date": ...}
+        header = (path if key[:1] == "$" else f"{path}.{key}") if path else key
+        if isinstance(value, dict):
+            flat |= _flattened(value, "" if header in _WRAPPERS else header)
+        elif not isinstance(value, list):
+            flat[header] = value
+    return flat
 
 
 def _open_meteo_rows(name: str, reply: dict[str, Any]) -> list[Sequence[object]]:
