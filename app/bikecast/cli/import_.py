@@ -1,5 +1,6 @@
 """`bikecast import`."""
 
+import gc
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -54,6 +55,7 @@ def import_(
     """Turn trip exports or hourly counts, with weather and stations, into a data set for `train`."""
     from bikecast import import_data
 
+    gc.freeze()  # every collection would otherwise walk through pandas and Arrow, while the other threads wait
     with progress_bar("Importing") if sys.stderr.isatty() else nullcontext(ignore_progress) as progress:
         result = import_data(
             files or (),

@@ -13,6 +13,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from bikecast.clock import Clock
+from bikecast.data.ahead import ahead
 from bikecast.data.arrays import Integers
 from bikecast.data.folder_tables import read_counts, read_stations, read_weather
 from bikecast.data.history import FLOWS, SHARES, WHOLE_SYSTEM, DataSet, Floats
@@ -163,5 +164,5 @@ def write_station_hours(data: DataSet, columns: dict[str, tuple[Floats, pa.DataT
         path.open("wb") as file,
         pq.ParquetWriter(file, rows(slice(0)).schema, store_schema=False, write_statistics=False) as writer,
     ):
-        for start in range(0, len(times), step):
-            writer.write_table(rows(slice(start, start + step)))
+        for group in ahead(rows(slice(start, start + step)) for start in range(0, len(times), step)):
+            writer.write_table(group)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +33,9 @@ def metres_apart(one: Station, other: Station) -> float:
     return METRES_A_DEGREE * math.hypot(one.latitude - other.latitude, east)
 
 
-def plain_name(station: Station) -> str:
-    return " ".join(word for word in words((station.name or "").lower()) if word != "and")
+@lru_cache(2**14)
+def plain_name(name: str | None) -> str:
+    return " ".join(word for word in words((name or "").lower()) if word != "and")
 
 
 def station_columns(table: Table, choices: Choices) -> ColumnRoles:
@@ -117,7 +119,7 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
         return {}
     by_id, by_number, by_name = (defaultdict[str, list[Station]](list) for _ in range(3))
     for station in listed:
-        by_name[plain_name(station)].append(station)
+        by_name[plain_name(station.name)].append(station)
         for known_as in (station.station_id, *station.aliases):
             by_id[known_as].append(station)
             by_number[as_number(known_as)].append(station)
@@ -126,7 +128,7 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
         return [other for known_as in (station.station_id, *station.aliases) for other in by_id[known_as]]
 
     def with_its_name(station: Station) -> list[Station]:
-        named = by_name[plain_name(station)] if station.name else by_name[" ".join(words(station.station_id.lower()))]
+        named = by_name[plain_name(station.name) if station.name else " ".join(words(station.station_id.lower()))]
         return [other for other in named if other.name and not metres_apart(station, other) > NEARBY_METRES]
 
     def fits(station: Station, other: Station) -> bool:
@@ -134,7 +136,8 @@ def match_stations(seen: Sequence[Station], listed: Sequence[Station]) -> dict[s
         return not metres_apart(station, other) > 3 * NEARBY_METRES and not (station.name and with_its_name(station))
 
     def by_id_and_name(station: Station) -> list[Station]:
-        return [other for other in with_its_id(station) if station.name and plain_name(other) == plain_name(station)]
+        name = plain_name(station.name)
+        return [other for other in with_its_id(station) if station.name and plain_name(other.name) == name]
 
     def by_own_id(station: Station) -> list[Station]:
         return [other for other in by_any_id(station) if other.station_id == station.station_id]

@@ -27,7 +27,7 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 MAX_LINE_BYTES = 2**20
 _BINARY_WITHIN_LETTERS = 100
-BLOCK_BYTES = 2 * 2**20  # Arrow reads 32 blocks ahead
+BLOCK_BYTES = MAX_LINE_BYTES  # a row must fit in a block, and Arrow reads 32 blocks ahead
 
 
 def read_head(name: str, opener: Opener, encoding: str | None) -> tuple[str, str]:

@@ -1,15 +1,15 @@
 """Reads trip files, adds those of earlier imports, and keeps each trip once."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
 from bikecast.clock import FIRST_YEAR, LAST_YEAR, Clock
+from bikecast.data.ahead import ahead
 from bikecast.data.arrays import Integers
 from bikecast.data.history import FLOWS
 from bikecast.data.local_times import running_hours
@@ -21,11 +21,8 @@ from bikecast.importing.trips.repeats import Repeats
 from bikecast.importing.trips.sightings import Sightings
 from bikecast.importing.trips.spill import TRIP, Spill, Trips, read_trips, write_trips
 
-Item = TypeVar("Item")
-
 _MOST_UNREAD_SHARE = 0.1
 _UNREAD = f"is not a date and time in the years {FIRST_YEAR} to {LAST_YEAR}"
-ITEMS_AHEAD = 3
 
 
 @dataclass
@@ -122,12 +119,3 @@ class TripCollector:
         trips["origin"] = self.sightings.add(batch.origins, batch.start, export, name)
         trips["destination"] = self.sightings.add(batch.destinations, batch.start, export, name)
         return trips
-
-
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Yields the same items, while another thread already makes the next ones."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = deque(thread.submit(next, items, None) for _ in range(ITEMS_AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(thread.submit(next, items, None))
-            yield item

@@ -1,12 +1,13 @@
 """Counts the distinct trips by hour and station, on top of any counts whose trips are no longer known."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from bikecast.clock import Clock
-from bikecast.data.arrays import Flags, Integers
+from bikecast.data.ahead import ahead
+from bikecast.data.arrays import Flags, Integers, Reals
 from bikecast.data.history import FLOWS, WHOLE_SYSTEM, Floats, History, check_size
 from bikecast.data.local_times import running_hours
 from bikecast.data.system import Station
@@ -40,26 +41,8 @@ class TripCounter:
         self._recounts = np.zeros(self._counts.shape, np.float32)
 
     def add(self, batches: Iterable[Trips]) -> None:
-        for trips in batches:
-            start, end = trips["start"].astype(np.float64), np.where(trips["end"] > 0, trips["end"], np.nan)
-            origin, destination = self._served.positions[trips["origin"]], self._served.positions[trips["destination"]]
-            kept = np.ones(len(trips), bool)
-            for reason, faulty in trip_faults(start, end, origin, destination, trips["is_brief"]).items():
-                self.dropped[reason] += int(faulty.sum())
-                kept &= ~faulty
-            stray = {"a stray date": ~self._is_in(self._covered, trips["start"])}
-            departs = self._sift(kept, "departures", origin, stray)
-            is_outside = ~self._is_in(self._covered, np.maximum(trips["end"], trips["start"]))
-            late = {"no end time": np.isnan(end), "after the period or in a gap": is_outside}
-            arrives = self._sift(kept & self._has_arrivals[trips["export"]], "arrivals", destination, late)
-            parts = [(self._counts, kept)]
-            if self._base is not None:
-                is_recount = self._is_in(self._in_base, trips["start"])
-                parts = [(self._counts, ~is_recount), (self._recounts, is_recount)]
-            for counts, rows in parts:
-                origins, destinations = np.where(rows & departs, origin, -1), np.where(rows & arrives, destination, -1)
-                add_trips(counts[..., _DEPARTURES], self._first, start, origins, self._clock)
-                add_trips(counts[..., _ARRIVALS], self._first, end, destinations, self._clock)
+        for counts, seconds, stations in ahead(end for trips in batches for end in self._counted_ends(trips)):
+            add_trips(counts, self._first, seconds, stations, self._clock)
 
     def history(self, name: str, report: ImportReport) -> tuple[History, list[Station]]:
         """Returns the counts, unknown where no export covers an hour or a station was not there."""
@@ -89,6 +72,27 @@ class TripCounter:
         ids = tuple(station.station_id for station in stations)
         history = History(self._first, ids, counts, shares, weather, np.zeros(len(counts), np.float32))
         return history, [station for station in stations if station.station_id]
+
+    def _counted_ends(self, trips: Trips) -> Iterator[tuple[Floats, Reals, Integers]]:
+        """Yields the counts to add to, with a time and a station for each trip. One that does not count has -1."""
+        start, end = trips["start"].astype(np.float64), np.where(trips["end"] > 0, trips["end"], np.nan)
+        origin, destination = self._served.positions[trips["origin"]], self._served.positions[trips["destination"]]
+        kept = np.ones(len(trips), bool)
+        for reason, faulty in trip_faults(start, end, origin, destination, trips["is_brief"]).items():
+            self.dropped[reason] += int(faulty.sum())
+            kept &= ~faulty
+        stray = {"a stray date": ~self._is_in(self._covered, trips["start"])}
+        departs = self._sift(kept, "departures", origin, stray)
+        is_outside = ~self._is_in(self._covered, np.maximum(trips["end"], trips["start"]))
+        late = {"no end time": np.isnan(end), "after the period or in a gap": is_outside}
+        arrives = self._sift(kept & self._has_arrivals[trips["export"]], "arrivals", destination, late)
+        parts = [(self._counts, kept)]
+        if self._base is not None:
+            is_recount = self._is_in(self._in_base, trips["start"])
+            parts = [(self._counts, ~is_recount), (self._recounts, is_recount)]
+        for counts, rows in parts:
+            yield counts[..., _DEPARTURES], start, np.where(rows & departs, origin, -1)
+            yield counts[..., _ARRIVALS], end, np.where(rows & arrives, destination, -1)
 
     def _widen_to(self, base: History) -> None:
         """Judges the covered hours again, from the trips and the base together."""

@@ -65,7 +65,7 @@ def _in_their_columns(sightings: Sequence[Sighting]) -> list[Sighting]:
 def _groups(sightings: Sequence[Sighting]) -> list[Group]:
     group_of = {seen: [seen] for seen in sightings}
     numbers = {seen: as_number(seen.station.station_id) for seen in sightings}
-    names = {seen: plain_name(seen.station) for seen in sightings}
+    names = {seen: plain_name(seen.station.name) for seen in sightings}
 
     def pairs(key: Callable[[Sighting], Hashable]) -> Iterator[tuple[Sighting, Sighting]]:
         alike = defaultdict[Hashable, Group](list)

@@ -57,7 +57,7 @@ def served_stations(
     """Sorts out the places that are no stations. `totals` is codes x FLOWS."""
     departures, arrivals = np.array([totals[place.codes].sum(axis=0) for place in places]).T
     is_quiet = departures < median(departures[departures > 0].tolist() or [0]) / 10
-    listed_names = {plain_name(station) for station in listed}
+    listed_names = {plain_name(station.name) for station in listed}
     is_loose = np.array(_are_loose(places, departures + arrivals, exports, listed_names))
     # A station list may span several systems, so being in it does not count here.
     is_outside = outside_the_system(departures * ~is_loose, arrivals)
@@ -65,7 +65,7 @@ def served_stations(
     kept: list[Station] = []
     left_out = defaultdict[int, list[str]](list)
     for number, place in enumerate(places):
-        name = plain_name(place.station)
+        name = plain_name(place.station.name)
         may_be_service = is_quiet[number] and name not in listed_names and _MAYBE_SERVICE.search(name)
         faults = {
             SERVICE: _SURELY_SERVICE.search(name) or may_be_service,
@@ -96,7 +96,7 @@ def _are_loose(
     A station stays in one spot, and riders come back to it. One of a numbered series must be about as busy as others.
     """
     usual = median([count for place, count in zip(places, trips.tolist(), strict=True) if place.has_id] or [0])
-    stems = [re.sub(r"\d+", "#", plain_name(place.station)) for place in places]
+    stems = [re.sub(r"\d+", "#", plain_name(place.station.name)) for place in places]
     series = Counter(stem for stem, place in zip(stems, places, strict=True) if not place.has_id)
     # Where a layout has no ids at all, addresses show as many rare names beside busy ones that have most of the trips.
     rare, busy = trips[trips <= _MOST_TRIPS_OF_AN_ADDRESS], trips[trips >= _FEWEST_TRIPS_WITHOUT_AN_ID]
@@ -104,7 +104,7 @@ def _are_loose(
     has_addresses = len(rare) > max(2 * others, _FEWEST_ADDRESSES) and bool(busy.sum() > trips.sum() / 2)
 
     def is_loose(place: SightedPlace, count: int, stem: str) -> bool:
-        name = plain_name(place.station)
+        name = plain_name(place.station.name)
         if place.has_id or name in listed_names:
             return False
         if "#" in stem and meaning(name).has("bike") and meaning(name).only("bike", "id", "number"):

@@ -52,15 +52,15 @@ class Sightings:
     def add(self, stops: Stops, start: Reals, export: int, name: str) -> Integers:
         """Notes one end of some trips, and returns each one's code, which is the same in every batch."""
         spellings = list(zip(stops.ids.to_pylist(), stops.names.to_pylist(), strict=True))
-        if new := [position for position, spelling in enumerate(spellings) if spelling not in self._spelled]:
+        own = np.array([self._spelled.get(spelling, -1) for spelling in spellings], np.int64)
+        if new := np.flatnonzero(own < 0).tolist():
             ids, names = identifiers(stops.ids.take(new)).to_pylist(), text(stops.names.take(new)).to_pylist()
             for position, label in zip(new, zip(ids, names, strict=True), strict=True):
-                self._spelled[spellings[position]] = self._codes.setdefault(label, len(self._codes))
-        own = [self._spelled[spelling] for spelling in spellings]
+                own[position] = self._spelled[spellings[position]] = self._codes.setdefault(label, len(self._codes))
         if len(self) > MAX_LABELS:
             raise TooLargeError(f"{name} has more than the limit of {MAX_LABELS:,} stations; check --column")
-        self._exports[export].update(own)
-        codes = np.array(own, np.int64)[stops.codes]
+        self._exports[export].update(own.tolist())
+        codes = own[stops.codes]
         np.minimum.at(self._first, codes, start)
         np.maximum.at(self._last, codes, start)
         self._trips[: len(self)] += np.bincount(codes, minlength=len(self))

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from bikecast.clock import Clock
+from bikecast.data.ahead import ahead
 from bikecast.data.arrays import Integers
 from bikecast.data.history import WHOLE_SYSTEM, DataSet, History
 from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 from bikecast.importing.earlier import SIGHTINGS_FILE, TRIPS_FILE, Earlier, unless_damaged
 from bikecast.importing.report import ImportReport
-from bikecast.importing.trips.collecting import TripCollector, ahead
+from bikecast.importing.trips.collecting import TripCollector
 from bikecast.importing.trips.columns import Export
 from bikecast.importing.trips.counting import TripCounter
 from bikecast.importing.trips.grouping import group_sightings

@@ -1,0 +1,19 @@
+"""Lets one step of a long job work on the next batch while the following step has this one."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_ITEMS_AHEAD = 3
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yields the same items, while another thread already makes the next ones."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
