@@ -1,5 +1,5 @@
-# Any Debian-like image with Python 3.11 or later and its venv module.
-ARG BASE_IMAGE=python:3.11-slim-bookworm
+# Any Debian-like image with Python 3.14 and its venv module.
+ARG BASE_IMAGE=python:3.14-slim-trixie
 
 FROM ${BASE_IMAGE} AS libraries
 # pip's options for finding a CPU build of torch. The default build brings gigabytes of CUDA.

@@ -73,7 +73,7 @@ def recorded(data, frame):
     column_of = {station.station_id: column for column, station in enumerate(data.stations)}
     frame = frame[frame.origin.isin(column_of) & frame.destination.isin(column_of)].sort_values("started")
     moments = (frame[name].map(pd.Timestamp.timestamp) for name in ("started", "ended"))
-    trips = map(Ride, *moments, frame.origin.map(column_of), frame.destination.map(column_of))
+    trips = map(Ride, *moments, frame.origin.map(column_of), frame.destination.map(column_of), strict=True)
     return data, [trip for trip in trips if trip.end > trip.start + 60]
 
 

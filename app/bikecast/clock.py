@@ -25,7 +25,7 @@ class Clock:
     def __post_init__(self) -> None:
         try:
             object.__setattr__(self, "zone", ZoneInfo(self.timezone))
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             message = f"unknown time zone {self.timezone!r}; use a name such as America/New_York"
             raise InvalidInputError(message, "timezone") from None
 

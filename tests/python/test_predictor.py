@@ -1,3 +1,4 @@
+import inspect
 import io
 import shutil
 import subprocess
@@ -28,6 +29,13 @@ def test_importing_bikecast_is_light_and_gives_every_public_name():
     code = "import sys, bikecast; bikecast.BikecastError; print({'torch', 'pandas', 'numpy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
     assert [getattr(bikecast, name).__name__ for name in bikecast.__all__] == bikecast.__all__
+
+
+def test_a_notebook_can_show_the_signature_of_every_public_function():
+    public = [getattr(bikecast, name) for name in bikecast.__all__]
+    methods = [member for one in public for name, member in inspect.getmembers(one) if name[0] != "_"]
+    shown = {str(inspect.signature(one)) for one in [*public, *methods] if inspect.isfunction(one)}
+    assert any("pd.DataFrame" in signature for signature in shown)
 
 
 @pytest.mark.parametrize("name", ["town", "city"])

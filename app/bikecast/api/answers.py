@@ -4,12 +4,11 @@ The shapes describe answers in the OpenAPI document. Tests check answers against
 """
 
 from datetime import datetime
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import orjson
 from fastapi import Response
 from pydantic import ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 from bikecast.model.demand.doubts import DoubtedHour
 

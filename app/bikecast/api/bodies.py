@@ -64,7 +64,7 @@ class BodyReader:
                         deadline = min(deadline + earned, loop.time() + limits.CLIENT_SECONDS)
                         upload.timeout.reschedule(deadline)
                     upload.body += chunk
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             raise _unfinished() from None
         finally:
             upload.timeout = None
@@ -93,7 +93,7 @@ async def read_small(request: Request) -> bytes:
     try:
         async with asyncio.timeout(limits.CLIENT_SECONDS):
             return await request.body()
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise _unfinished() from None
 
 

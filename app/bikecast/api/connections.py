@@ -32,7 +32,7 @@ def connection_limit() -> int:
 class GuardedProtocol(HttpToolsProtocol):
     """Closes a connection whose client keeps it waiting: after a time, or at once if others need the room."""
 
-    _waiting: ClassVar[dict["GuardedProtocol", asyncio.TimerHandle | None]] = {}
+    _waiting: ClassVar[dict[GuardedProtocol, asyncio.TimerHandle | None]] = {}
     """The connections that wait for their client, the longest waiting first, each with its timer."""
     _head_bytes: int | None = None
     """Set while a request's line and headers are arriving."""
@@ -47,7 +47,7 @@ class GuardedProtocol(HttpToolsProtocol):
         self._stop_waiting()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         continues_a_head = self._head_bytes is not None
         super().data_received(data)
         if self._head_bytes is None or self.transport.is_closing():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -18,7 +18,6 @@ from bikecast.model.demand.model import DemandModel
 
 Examples = Mapping[str, Mapping[str, Any]]
 """Request bodies by title. Each must succeed as it is."""
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 Schema = dict[str, Any]
 
 PAGE_FILES = "static-offline-docs"
@@ -80,7 +79,7 @@ class _RouteExamples:
 _examples_by_operation: dict[str, _RouteExamples] = {}
 
 
-def examples(
+def examples[Endpoint: Callable[..., Any]](
     bodies: Examples | Callable[[Any], Examples],
     model: str = _RouteExamples.model,
     suits: Callable[[Model], bool] = _is_demand_model,

@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import orjson
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
-from typing_extensions import TypedDict
 
 from bikecast.errors import BikecastError, DamagedVersionError, InvalidInputError, NotFoundError, UnavailableError
 

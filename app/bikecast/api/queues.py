@@ -4,12 +4,9 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
-from typing import TypeVar
 
 from bikecast.api import limits
 from bikecast.errors import UnavailableError
-
-Result = TypeVar("Result")
 
 
 class WorkQueue:
@@ -24,7 +21,7 @@ class WorkQueue:
         self._queued = 0
         self._executor = ThreadPoolExecutor(1, name)
 
-    async def run(self, work: Callable[[], Result]) -> Result:
+    async def run[Result](self, work: Callable[[], Result]) -> Result:
         """Returns the result of `work`, or raises UnavailableError if the queue is full or does not move."""
         if self._queued >= self._limit:
             raise UnavailableError(f"{self._limit} {self._name} are already queued; try again shortly")
@@ -34,7 +31,7 @@ class WorkQueue:
         finally:
             self._queued -= 1
 
-    def _start(self, work: Callable[[], Result], queued_at: float) -> Result:
+    def _start[Result](self, work: Callable[[], Result], queued_at: float) -> Result:
         if monotonic() - queued_at > limits.QUEUE_SECONDS:
             message = f"other {self._name} took more than {limits.QUEUE_SECONDS} seconds; try again shortly"
             raise UnavailableError(message)

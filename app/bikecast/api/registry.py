@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from cachetools import TTLCache
@@ -25,7 +24,6 @@ from bikecast.store.store import Store
 REFUSALS_KEPT, RETRY_SECONDS = 64, 300
 
 Model = DemandModel | TableModel
-Entry = TypeVar("Entry")
 
 log = logging.getLogger(__name__)
 
@@ -141,5 +139,5 @@ def _state_of(folder: Path) -> Hashable:
     return None
 
 
-def _without(entries: dict[str, Entry], name: str) -> dict[str, Entry]:
+def _without[Entry](entries: dict[str, Entry], name: str) -> dict[str, Entry]:
     return {other: entry for other, entry in entries.items() if other != name}

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from bikecast.api import limits
 from bikecast.api.access import Access
@@ -22,9 +22,6 @@ from bikecast.settings import Settings
 from bikecast.store.store import Store
 
 CATCH_UP_SECONDS = 5  # a worker's first read also loads the database's library
-
-Part = TypeVar("Part")
-Written = TypeVar("Written")
 
 
 class Service:
@@ -54,7 +51,7 @@ class Service:
         queue = self.small if cells <= limits.SMALL_CELLS else self.large
         return await queue.run(lambda: JsonResponse(work()))
 
-    async def write(self, work: Callable[[], Written], dry_run: bool) -> Written:
+    async def write[Written](self, work: Callable[[], Written], dry_run: bool) -> Written:
         """Runs a request's change of the database. In a dry run it is checked and answered, and then rolled back."""
 
         def rehearse() -> Written:
@@ -66,7 +63,7 @@ class Service:
             self.writes_seen.change()
         return written
 
-    def part(self, make: Callable[["Service"], Part]) -> Part:
+    def part[Part](self, make: Callable[[Service], Part]) -> Part:
         """Returns what a route module keeps between requests. It is made on first use, once for this service."""
         if make not in self._parts:
             self._parts[make] = make(self)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -13,8 +13,6 @@ from bikecast.api import limits
 from bikecast.api.bodies import check_size, count_values
 from bikecast.api.problems import Fault, InvalidFieldsError
 from bikecast.errors import InvalidInputError
-
-Shape = TypeVar("Shape", bound=BaseModel)
 
 ROWS_A_PIECE = 250
 FAULTS_SHOWN = 10
@@ -46,7 +44,7 @@ def parse(body: bytes | bytearray) -> Any:
         raise InvalidInputError(f"Invalid JSON: {error}") from None
 
 
-def validate(shape: type[Shape], document: object) -> Shape:
+def validate[Shape: BaseModel](shape: type[Shape], document: object) -> Shape:
     """Returns a parsed document as `shape`."""
     try:
         validated: Shape = _adapter(shape).validate_python(document)
@@ -55,7 +53,7 @@ def validate(shape: type[Shape], document: object) -> Shape:
     return validated
 
 
-def validate_bulk(shape: type[Shape], body: bytes | bytearray) -> Shape:
+def validate_bulk[Shape: BaseModel](shape: type[Shape], body: bytes | bytearray) -> Shape:
     """Returns a body of long lists as `shape`, whose other fields must all be optional.
 
     One call to pydantic holds the interpreter, and so every other request, until the last row. A body past the
@@ -98,7 +96,7 @@ def _text(body: bytes | bytearray) -> str:
         raise InvalidInputError(f"byte {error.start} of the body is not UTF-8; send JSON text in UTF-8") from None
 
 
-def _validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
+def _validate_json[Shape: BaseModel](shape: type[Shape], body: bytes | bytearray, first_row: int = 0) -> Shape:
     """Returns a body as `shape`. If it is a piece of a longer list, `first_row` gives its faults their true rows."""
     try:
         return shape.model_validate_json(_text(body))
@@ -106,7 +104,7 @@ def _validate_json(shape: type[Shape], body: bytes | bytearray, first_row: int =
         raise _invalid_document(error, first_row) from None
 
 
-def _validate_piece(shape: type[Shape], piece: dict[str, Any], first_row: int = 0) -> Shape:
+def _validate_piece[Shape: BaseModel](shape: type[Shape], piece: dict[str, Any], first_row: int = 0) -> Shape:
     try:
         text = json.dumps(piece).encode()
     except RecursionError:

@@ -100,7 +100,7 @@ def _show_side_by_side(rows: tuple[tuple[str, str, str], ...], versions: list[di
         typer.echo(f"{label:<16}" + "".join(f"{cell:>14}" for cell in cells))
 
 
-def _describe(store: "Store", name: str, version: str) -> str:
+def _describe(store: Store, name: str, version: str) -> str:
     """Returns a version's kind, date, data and scores on one line, or its damage."""
     try:
         manifest = store.read(name, version).manifest

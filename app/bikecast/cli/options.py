@@ -31,7 +31,7 @@ WeatherZoneOption = Annotated[
 HoursOption = Annotated[int, typer.Option(min=1, max=336, help="How many hours a forecast covers.")]
 
 
-def parse_hour(text: str, clock: "Clock", option: str) -> int:
+def parse_hour(text: str, clock: Clock, option: str) -> int:
     """Returns the hour that starts at an option's time."""
     from bikecast.predictor import inputs
 
@@ -50,7 +50,7 @@ def naming_the_option(field: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_observations(store: "Store") -> Iterator["Observations"]:
+def open_observations(store: Store) -> Iterator[Observations]:
     """Yields the observations that a server on this store would use."""
     from bikecast.live.observations import Observations
     from bikecast.settings import Settings
@@ -59,7 +59,7 @@ def open_observations(store: "Store") -> Iterator["Observations"]:
         yield observations
 
 
-def open_store(path: Path | None) -> "Store":
+def open_store(path: Path | None) -> Store:
     """Returns the store in `path`, or the default one."""
     from bikecast.settings import Settings
     from bikecast.store.store import Store

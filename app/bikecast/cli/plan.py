@@ -83,7 +83,7 @@ def _read_rows(path: Path) -> Any:
         raise InvalidInputError(f"{path} cannot be read as CSV in UTF-8: {error}") from None
 
 
-def _write(answer: "Plan", paths: list[Path]) -> None:
+def _write(answer: Plan, paths: list[Path]) -> None:
     from bikecast.dispatch.plans import orders
     from bikecast.files import write_atomically, writing
 
@@ -101,7 +101,7 @@ def _write(answer: "Plan", paths: list[Path]) -> None:
             write_atomically(path, content)
 
 
-def _summarise(answer: "Plan") -> None:
+def _summarise(answer: Plan) -> None:
     for route in answer["routes"]:
         work = f"{len(route['stops'])} stops, {route['drive_minutes']:.0f} minutes of driving"
         warning = f"; {route['warning']}" if route["warning"] else ""

@@ -15,7 +15,7 @@ _CUSTOMARY_CATEGORY = {"JP": "bank", "BR": "optional", "DK": "optional"}
 _MOST_REGIONS = 2 / 3
 
 
-def days_off(code: str, years: Iterable[int]) -> "HolidayBase":
+def days_off(code: str, years: Iterable[int]) -> HolidayBase:
     """Returns the holidays for a code such as NO, US-DC or ES-Barcelona, in any case."""
     import holidays  # slow to import, and a system may have none
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, OnErrorOmit, TypeAdapter, ValidationError
 
@@ -14,7 +14,6 @@ from bikecast.data.system import Station
 from bikecast.errors import InvalidInputError
 
 Document = Mapping[str, Any]
-Row = TypeVar("Row")
 
 # What trip files call a station, where that is not its GBFS id: Lyft's, Velib's, and Lyft's earlier ones.
 ALIAS_FIELDS = ("short_name", "stationCode", "legacy_id", "external_id")
@@ -173,8 +172,8 @@ def _position(row: InformationRow) -> Position | None:
     return None
 
 
-def _rows(document: Document, name: str, key: str, adapter: TypeAdapter[list[Row]]) -> list[Row]:
+def _rows[Row](document: Document, name: str, key: str, adapter: TypeAdapter[list[Row]]) -> list[Row]:
     try:
         return adapter.validate_python(document["data"][key])
-    except (KeyError, TypeError, ValidationError):
+    except KeyError, TypeError, ValidationError:
         raise InvalidInputError(f"not a GBFS {name} document: it has no list at data.{key}", name) from None

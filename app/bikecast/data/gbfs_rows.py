@@ -1,7 +1,7 @@
 """The fields that bikecast reads from GBFS documents, versions 1.0 to 3.0. A field that is not valid is left out."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -13,7 +13,6 @@ from pydantic import (
     StringConstraints,
     with_config,
 )
-from typing_extensions import TypedDict
 
 from bikecast.data.system import Latitude, Longitude
 

@@ -42,7 +42,7 @@ class History:
     """Like `counts`: those that were inferred from the changes in stock. None if there are none."""
 
     @classmethod
-    def unknown(cls, first_hour: int, hours: int, station_ids: tuple[str, ...]) -> "History":
+    def unknown(cls, first_hour: int, hours: int, station_ids: tuple[str, ...]) -> History:
         """Arrays to fill in."""
         cells = (hours, len(station_ids), len(FLOWS))
         counts, shares = np.full(cells, np.nan, np.float32), np.full(cells, np.nan, np.float32)
@@ -53,7 +53,7 @@ class History:
     def end_hour(self) -> int:
         return self.first_hour + len(self.counts)
 
-    def between(self, first: int, end: int) -> "History":
+    def between(self, first: int, end: int) -> History:
         """A view of the hours from `first` up to `end`, as far as this history has them."""
         first = min(max(first, self.first_hour), self.end_hour)
         rows = slice(first - self.first_hour, max(end, first) - self.first_hour)
@@ -66,7 +66,7 @@ class History:
         """The counts, with the inferred ones unknown."""
         return self.counts if self.inferred is None else np.where(self.inferred, np.float32("nan"), self.counts)
 
-    def exactly(self, first: int, end: int) -> "History":
+    def exactly(self, first: int, end: int) -> History:
         """A copy of the hours from `first` up to `end`, unknown where this history has none."""
         whole, known = History.unknown(first, end - first, self.station_ids), self.between(first, end)
         if len(known.counts):

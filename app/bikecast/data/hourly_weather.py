@@ -20,7 +20,7 @@ class Weather:
     position: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, hours: Integers, values: Floats, position: tuple[float, float] | None = None) -> "Weather":
+    def of(cls, hours: Integers, values: Floats, position: tuple[float, float] | None = None) -> Weather:
         """Where an hour comes more than once, each column takes the last value that is known."""
         distinct, place = np.unique(np.asarray(hours, np.int64), return_inverse=True)
         merged = np.full((len(distinct), values.shape[1]), np.nan, np.float32)
@@ -30,7 +30,7 @@ class Weather:
         return cls(distinct[is_known], merged[is_known], position)
 
     @classmethod
-    def joined(cls, parts: list["Weather"]) -> "Weather":
+    def joined(cls, parts: list[Weather]) -> Weather:
         hours = np.concatenate([np.empty(0, np.int64), *(part.hours for part in parts)])
         values = np.concatenate([np.empty((0, len(WEATHER_COLUMNS)), np.float32), *(part.values for part in parts)])
         return cls.of(hours, values, next((part.position for part in parts if part.position), None))

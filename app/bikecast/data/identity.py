@@ -36,7 +36,7 @@ class Identity:
     counts: History | None = None
 
     @classmethod
-    def of(cls, data: DataSet) -> "Identity":
+    def of(cls, data: DataSet) -> Identity:
         return cls(data.system, data.stations, data.history)
 
 

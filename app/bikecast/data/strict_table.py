@@ -114,7 +114,7 @@ class StrictTable:
         return hours, (times.repeat_after < 0)[codes]
 
 
-def _is_remark(column: str, cells: "pd.Series[Any]", absent: Sequence[str]) -> bool:
+def _is_remark(column: str, cells: pd.Series[Any], absent: Sequence[str]) -> bool:
     """Says whether a column can be passed over: it holds no numbers, and is no other spelling of an absent one."""
     has_numbers = pd.to_numeric(cells.dropna().head(100).astype("string"), errors="coerce").notna().any()
     return not has_numbers and not difflib.get_close_matches(column, absent, cutoff=0.8)

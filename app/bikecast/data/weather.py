@@ -1,10 +1,9 @@
 """One hour's weather: its columns, units and plausible ranges."""
 
 from datetime import datetime
-from typing import Annotated, Literal, NotRequired, get_args
+from typing import Annotated, Literal, NotRequired, TypedDict, get_args
 
 from pydantic import ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 Condition = Literal["clear", "cloudy", "light_rain", "heavy_rain"]
 CONDITIONS: tuple[str, ...] = get_args(Condition)

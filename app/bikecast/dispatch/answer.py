@@ -1,9 +1,8 @@
 """The shape of the advice."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from bikecast.dispatch.stock import Reason
 from bikecast.model.demand.doubts import DoubtedHour

@@ -1,14 +1,12 @@
 """Numba, for the two inner loops that arrays cannot express: the stock's walk and the route search."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles a function at its first call. It runs without the interpreter's lock, so health checks go on.
 
     A compiled function may call others of its own file only: the cache does not notice changes to another file.

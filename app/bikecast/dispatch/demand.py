@@ -26,10 +26,10 @@ class Demand(NamedTuple):
         shared = (dispersion[..., 0] * flows[..., 0] + dispersion[..., 1] * flows[..., 1]) / trips
         return cls(*(np.ascontiguousarray(values.T) for values in (trips, shared, flows[..., 1] / trips)))
 
-    def at(self, stations: Integers) -> "Demand":
+    def at(self, stations: Integers) -> Demand:
         return Demand(*(values[stations] for values in self))
 
-    def during(self, first: int, end: int) -> "Demand":
+    def during(self, first: int, end: int) -> Demand:
         return Demand(*(np.ascontiguousarray(values[:, first:end]) for values in self))
 
     def most_trips(self) -> Reals:

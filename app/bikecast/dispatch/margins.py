@@ -23,12 +23,12 @@ class Margins:
         self.losses = np.where(nth < spare[:, None], losses, np.inf)
         self.gains = np.where(nth < room[:, None], gains, -np.inf)
 
-    def with_depot(self, spare: int, room: int) -> "Margins":
+    def with_depot(self, spare: int, room: int) -> Margins:
         """Adds a place where bikes are worth nothing. It alone may have more of them than there are columns."""
         losses, gains = (np.pad(values, [(0, 1), (0, 0)]) for values in (self.losses, self.gains))
         return Margins(losses, gains, np.append(self.spare, spare), np.append(self.room, room))
 
-    def after(self, given: Integers, taken: Integers) -> "Margins":
+    def after(self, given: Integers, taken: Integers) -> Margins:
         """Returns what is left after these bikes. A place that has given takes nothing, and the reverse."""
         nth = np.arange(self.losses.shape[1])
         losses, gains = (

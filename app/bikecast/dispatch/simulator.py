@@ -74,7 +74,8 @@ def trips_from_counts(history: History, clock: Clock, random: np.random.Generato
         if len(starts) and len(ends):
             paired = np.arange(len(starts)) * len(ends) // len(starts)
             ends = np.maximum(ends[paired], starts + _SHORTEST_TRIP_SECONDS)
-            yield from map(Ride, starts.tolist(), ends.tolist(), origins.tolist(), destinations[paired].tolist())
+            columns = starts, ends, origins, destinations[paired]
+            yield from map(Ride, *(column.tolist() for column in columns), strict=True)
 
 
 def _moments(counts: Integers, start: int, random: np.random.Generator) -> tuple[Reals, Integers]:

@@ -42,7 +42,7 @@ class ImportReport:
         if listed := list(items):
             self.add(topic, f"{what} ({len(listed):,}): {some_of(listed)}")
 
-    def add_layout(self, topic: str, table: Table, columns: Sequence["ColumnRoles"], notes: Sequence[str] = ()) -> None:
+    def add_layout(self, topic: str, table: Table, columns: Sequence[ColumnRoles], notes: Sequence[str] = ()) -> None:
         """Says how a table was read. Tables that were read alike share an entry."""
         lines = [", ".join(roles.describe() for roles in columns if roles), *notes]
         used = {header for roles in columns for header in roles.values()}

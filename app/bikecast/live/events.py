@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import ConfigDict, Field, StringConstraints
-from typing_extensions import TypedDict
 
 from bikecast.clock import Clock
 from bikecast.data.events import CLOSURE, Event

@@ -25,7 +25,7 @@ class Scaling:
     deviations: tuple[float, ...]
 
     @classmethod
-    def fit(cls, names: Sequence[str], values: NDArray[Any]) -> "Scaling":
+    def fit(cls, names: Sequence[str], values: NDArray[Any]) -> Scaling:
         """Measures rows x columns. NaN is left out, and a column with nothing else counts as constant."""
         known = np.ma.masked_invalid(np.asarray(values, np.float64))
         means, deviations = np.ma.filled(known.mean(axis=0), 0.0), np.ma.filled(known.std(axis=0), 0.0)
@@ -33,7 +33,7 @@ class Scaling:
         return cls(tuple(names), tuple(means.tolist()), tuple(deviations.tolist()))
 
     @classmethod
-    def from_json(cls, content: bytes) -> "Scaling":
+    def from_json(cls, content: bytes) -> Scaling:
         columns = orjson.loads(content)
         means = tuple(column["mean"] for column in columns.values())
         return cls(tuple(columns), means, tuple(column["deviation"] for column in columns.values()))
@@ -43,13 +43,13 @@ class Scaling:
         columns = {name: {"mean": mean, "deviation": deviation} for name, mean, deviation in rows}
         return orjson.dumps(columns, option=orjson.OPT_INDENT_2)
 
-    def of(self, names: Sequence[str]) -> "Scaling":
+    def of(self, names: Sequence[str]) -> Scaling:
         """The scaling of these columns, in this order. One that was not fitted is left as it is."""
         fitted = dict(zip(self.names, zip(self.means, self.deviations, strict=True), strict=True))
         pairs = [fitted.get(name, (0.0, 1.0)) for name in names]
         return Scaling(tuple(names), tuple(mean for mean, _ in pairs), tuple(deviation for _, deviation in pairs))
 
-    def overruled_by(self, other: "Scaling") -> "Scaling":
+    def overruled_by(self, other: Scaling) -> Scaling:
         """This scaling and another, which wins where both have a column."""
         both = Scaling(self.names + other.names, self.means + other.means, self.deviations + other.deviations)
         return both.of(list(dict.fromkeys(both.names)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -136,7 +136,8 @@ def weekly_mean(past: History, hours: int, flows: list[int]) -> Floats:
     def mean_by(period: int) -> tuple[Floats, NDArray[np.bool_]]:
         trips, exposed = (values.reshape(-1, period, *values.shape[1:]).sum(axis=0) for values in (counts, exposure))
         ahead = np.arange(hours) % period
-        return (trips / np.maximum(exposed, _LEAST_EXPOSURE))[ahead], exposed.any(axis=(1, 2), keepdims=True)[ahead]
+        means = cast(Floats, trips / np.maximum(exposed, _LEAST_EXPOSURE))
+        return means[ahead], exposed.any(axis=(1, 2), keepdims=True)[ahead]
 
     by_week, was_counted = mean_by(WEEK_HOURS)
     by_day, _ = mean_by(24)

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from bikecast.model.demand import request as requests
 from bikecast.model.demand.request import HOURS_AFTER, HOURS_BEFORE
 from bikecast.predictor.checks import as_invalid_input, naming_the_field
 
-Request = TypeVar("Request", bound=BaseModel)
 Time = str | date | np.datetime64
 
 _ID_FIELDS = {"id", "station_id", "next_station_id", "stations", "from", "to"}
@@ -36,7 +35,9 @@ class Closure(requests.Closure):
             super().__init__(**_plain_fields(fields))
 
 
-def build_request(shape: type[Request], fields: Mapping[str, Any], clock: Clock | None = None) -> Request:
+def build_request[Request: BaseModel](
+    shape: type[Request], fields: Mapping[str, Any], clock: Clock | None = None
+) -> Request:
     """Returns the request that `fields` describe. With a clock, `weather` may be a long table or a file."""
     if clock is None or fields.get("weather") is None:
         with as_invalid_input():
@@ -55,7 +56,7 @@ def parse_hour(time: Time, clock: Clock, field: str) -> int:
     """Returns the hour that starts at `time`, which is local if it has no zone."""
     try:
         moment = datetime.fromisoformat(_plain(time))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InvalidInputError(f"{field}: {time!r} is not a time such as 2025-06-01T07:00", field) from None
     with naming_the_field():
         return clock.hour(moment, field)

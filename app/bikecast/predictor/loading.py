@@ -4,7 +4,9 @@ import weakref
 from os import PathLike
 from typing import Self
 
+from bikecast.dispatch.plans.request import PlanRequest
 from bikecast.dispatch.plans.travel import TravelTimes
+from bikecast.dispatch.request import RebalanceRequest
 from bikecast.live.observations import Observations
 from bikecast.live.scores.archive import KEPT_DAYS
 from bikecast.live.scores.scorecard import read_scores
@@ -13,7 +15,7 @@ from bikecast.model.demand.model import DemandModel
 from bikecast.model.table.model import TableModel
 from bikecast.predictor.checks import naming_the_field, whole_number
 from bikecast.predictor.inputs import Time, parse_hour
-from bikecast.predictor.predictor import Dispatch, Predictor
+from bikecast.predictor.predictor import Predictor
 from bikecast.predictor.results import ScoresResult
 from bikecast.settings import Settings
 from bikecast.store import loading
@@ -54,7 +56,7 @@ class StoredPredictor(Predictor):
         if isinstance(self.model, DemandModel):
             self._observations.refresh()  # a database that is away is an error, not a forecast without recent counts
 
-    def _with_settings(self, request: Dispatch) -> Dispatch:
+    def _with_settings[Dispatch: (RebalanceRequest, PlanRequest)](self, request: Dispatch) -> Dispatch:
         if self._returns_when_full and request.returns_when_full is None:
             return request.model_copy(update={"returns_when_full": True})
         return request

@@ -1,8 +1,10 @@
 """A loaded version that answers questions."""
 
+from __future__ import annotations  # or a notebook, which reads signatures, would fail on the name `pd`
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -35,9 +37,6 @@ from bikecast.predictor.results import (
 if TYPE_CHECKING:
     import pandas as pd
 
-Request = TypeVar("Request", bound=BaseModel)
-Dispatch = TypeVar("Dispatch", RebalanceRequest, PlanRequest)
-
 
 class Predictor:
     """One version of a model, and what was observed since. Safe to share between threads; `bikecast.load` makes one.
@@ -62,7 +61,7 @@ class Predictor:
         return self._forecaster
 
     @property
-    def stations(self) -> "pd.DataFrame":
+    def stations(self) -> pd.DataFrame:
         """A row for each station that was trained on or observed since: its id, name, position and capacity."""
         import pandas as pd
 
@@ -129,7 +128,7 @@ class Predictor:
             routes = plan(forecaster, self._with_settings(request), feed, provided, travel_times)
         return PlanResult(routes, forecaster.model.system.clock)
 
-    def predict(self, rows: "PredictRequest | pd.DataFrame | Sequence[Mapping[str, Any]]") -> PredictionResult:
+    def predict(self, rows: PredictRequest | pd.DataFrame | Sequence[Mapping[str, Any]]) -> PredictionResult:
         """Predicts a number or a class for each row, with a table model."""
         if not isinstance(self.model, TableModel):
             raise InvalidInputError(f"{self.name} is a demand model; ask it for a forecast", "name")
@@ -156,7 +155,7 @@ class Predictor:
     def _catch_up(self) -> None:
         """Takes in new observations. A server does that on its own schedule, so here it is nothing."""
 
-    def _with_settings(self, request: Dispatch) -> Dispatch:
+    def _with_settings[Dispatch: (RebalanceRequest, PlanRequest)](self, request: Dispatch) -> Dispatch:
         """Returns the request with the defaults that the settings give. A server has applied them already."""
         return request
 
@@ -168,7 +167,9 @@ class Predictor:
         return {"model": self.name, "version": self.version, **answer}
 
     @contextmanager
-    def _asking(self, shape: type[Request], request: object, fields: Mapping[str, Any]) -> Iterator[Request]:
+    def _asking[Request: BaseModel](
+        self, shape: type[Request], request: object, fields: Mapping[str, Any]
+    ) -> Iterator[Request]:
         """Yields the request that the caller gave or described, once the observations are current."""
         self._catch_up()
         if isinstance(request, shape) and not fields:

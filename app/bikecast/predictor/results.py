@@ -1,5 +1,7 @@
 """What a predictor returns: each result is the route's answer, and a data frame."""
 
+from __future__ import annotations  # or a notebook, which reads signatures, would fail on the name `pd`
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -30,7 +32,7 @@ class Result(ABC):
         """Returns the route's answer. Its lists of numbers may be numpy arrays."""
 
     @abstractmethod
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns the answer's main table."""
 
     def to_json(self) -> bytes:
@@ -107,7 +109,7 @@ class ForecastResult(Result):
     def document(self) -> dict[str, Any]:
         return self._forecast.document()
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns the columns of `bikecast forecast`'s CSV, a row for each station and hour, with zoned times."""
         from bikecast.model.demand.export import forecast_table
 
@@ -120,7 +122,7 @@ class ForecastResult(Result):
 
         return export(self.document(), self._forecaster.stations(), suffix)
 
-    def plot(self, station: str | int | None = None) -> "Figure":
+    def plot(self, station: str | int | None = None) -> Figure:
         """Returns a Plotly figure of one station, after the counts that led up to it.
 
         The default is the system, or the station if the forecast was for only one.
@@ -151,7 +153,7 @@ class DocumentResult(Result):
     def _repr_html_(self) -> str:
         return self.to_pandas().to_html(max_rows=20)
 
-    def _frame(self, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> "pd.DataFrame":
+    def _frame(self, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> pd.DataFrame:
         """Returns rows as a frame, with `a: {b: 1}` as the column `a_b`. `columns` are those of an empty one."""
         import pandas as pd
 
@@ -164,21 +166,21 @@ class AdviceResult(DocumentResult):
     """Stock targets, and the moves that are worth making."""
 
     @property
-    def moves(self) -> "pd.DataFrame":
+    def moves(self) -> pd.DataFrame:
         """A row for each move, the best first. It can be sent back as `pending_moves`."""
         return self._frame(self._document["moves"], ("from", "to", "bikes", "by", "distance_km", "failures_avoided"))
 
     @property
-    def stations(self) -> "pd.DataFrame":
+    def stations(self) -> pd.DataFrame:
         """A row for each station: its stock, target and expected failures."""
         return self._frame(self._document["stations"], ("station_id", "bikes", "target"))
 
     @property
-    def skipped(self) -> "pd.DataFrame":
+    def skipped(self) -> pd.DataFrame:
         """A row for each station that got no advice, with the reason."""
         return self._frame(self._document["skipped"], ("station_id", "reason", "detail"))
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns `moves`."""
         return self.moves
 
@@ -186,7 +188,7 @@ class AdviceResult(DocumentResult):
 class PlanResult(DocumentResult):
     """A route for each van."""
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns a row for each stop, van by van."""
         return self._frame(orders.stop_rows(self._plan()), orders.COLUMNS)
 
@@ -201,7 +203,7 @@ class PlanResult(DocumentResult):
 class ScoresResult(DocumentResult):
     """How the forecasts that the service kept compare with what was then counted."""
 
-    def to_pandas(self, table: str = "by_day") -> "pd.DataFrame":
+    def to_pandas(self, table: str = "by_day") -> pd.DataFrame:
         """Returns the table `by_day`, `by_station` or `doubted_hours`, or the single row `overall` or `system`."""
         tables = {name: rows for name, rows in self._document.items() if isinstance(rows, list | Mapping)}
         rows = choose_table(tables, table)
@@ -211,7 +213,7 @@ class ScoresResult(DocumentResult):
 class DemandExplanationResult(DocumentResult):
     """Why each hour's forecast is high or low."""
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns a row for each flow and hour: the mean, the factors whose product it is, and a sentence."""
         answer, rows = self.to_dict(), []
         for flow, explained in answer["flows"].items():
@@ -225,7 +227,7 @@ class DemandExplanationResult(DocumentResult):
 class PredictionResult(DocumentResult):
     """A table model's number or class for each row."""
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns the column `prediction`, with the index of the rows that were given."""
         import pandas as pd
 
@@ -235,7 +237,7 @@ class PredictionResult(DocumentResult):
 class TableExplanationResult(DocumentResult):
     """What each column adds to a table model's prediction."""
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """Returns a row for each output and given row. The baseline and the `effect_` columns add up to `value`."""
         import pandas as pd
 
@@ -254,7 +256,7 @@ def choose_table(tables: Mapping[str, Any], name: str) -> Any:
     return tables[name]
 
 
-def _with_zoned_times(frame: "pd.DataFrame", clock: Clock) -> "pd.DataFrame":
+def _with_zoned_times(frame: pd.DataFrame, clock: Clock) -> pd.DataFrame:
     import pandas as pd
 
     for column in frame.columns.intersection(list(_TIME_COLUMNS)):

@@ -40,7 +40,7 @@ def read_manifest(content: bytes) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = orjson.loads(content)
         newer = manifest["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise DamagedVersionError(f"{MANIFEST} is truncated or is not a manifest") from None
     if newer:
         raise DamagedVersionError(

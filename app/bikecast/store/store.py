@@ -161,7 +161,7 @@ class Store:
 def _subfolders(folder: Path, pattern: re.Pattern[str]) -> list[str]:
     try:
         return [entry.name for entry in folder.iterdir() if pattern.fullmatch(entry.name) and entry.is_dir()]
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 
@@ -181,7 +181,7 @@ def _promotions(model: Path) -> list[str]:
             return promotions
     except FileNotFoundError:
         return []
-    except (ValueError, KeyError, TypeError, OSError):
+    except ValueError, KeyError, TypeError, OSError:
         pass
     raise DamagedVersionError(f"{model.name}/{PROMOTIONS} cannot be read; promote a version to write it anew")
 

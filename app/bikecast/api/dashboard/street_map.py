@@ -1,9 +1,9 @@
 """What the dashboard's map needs of the server: Leaflet's files, and the operator's tile server."""
 
+from typing import TypedDict
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter
-from typing_extensions import TypedDict
 
 from bikecast.api.dependencies import TheService
 from bikecast.settings import Settings

@@ -1,11 +1,10 @@
 """Events and closures, which are stored once and then apply to everything."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import Path, Query, Response
 from fastapi.openapi.models import Example
-from typing_extensions import TypedDict
 
 from bikecast.api.dependencies import WRITE_ACCESS, DemandPredictor, DryRun, TheService
 from bikecast.api.openapi import examples

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 from weakref import WeakKeyDictionary
 
 from fastapi import APIRouter, Depends, Request
@@ -30,7 +30,6 @@ from bikecast.model.demand.request import WindowRequest
 
 FOLLOW_WEATHER_SECONDS = 30
 
-StockRequest = TypeVar("StockRequest", bound=StockFields)
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,9 @@ class Feeds:
             service.metrics.provider_failures("weather")  # from 0, so that the first failure shows as an increase
         self._past_weather = WeakKeyDictionary[Forecaster, PastWeather]()
 
-    async def stock_source(self, name: str, request: StockRequest) -> tuple[StockRequest, SystemStatus | None]:
+    async def stock_source[StockRequest: StockFields](
+        self, name: str, request: StockRequest
+    ) -> tuple[StockRequest, SystemStatus | None]:
         """Returns a request with the server's defaults for a model, and the feed's stock if it gives none itself."""
         if request.returns_when_full is None and name in self._service.settings.returns_when_full:
             request = request.model_copy(update={"returns_when_full": True})

@@ -1,11 +1,10 @@
 """What is served, and the job that follows promotions and rollbacks."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from fastapi import APIRouter, Response
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from bikecast.api.answers import ModelAnswer, exact
 from bikecast.api.dependencies import ThePredictor, TheService

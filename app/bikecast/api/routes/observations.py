@@ -113,7 +113,7 @@ async def _doubted_hours(forecaster: Forecaster, service: Service) -> list[Doubt
     try:
         async with asyncio.timeout(DOUBT_SECONDS):
             return doubt_documents(forecaster.model.system.clock, await service.large.run(forecaster.doubted_hours))
-    except (TimeoutError, UnavailableError):
+    except TimeoutError, UnavailableError:
         return None
     except Exception:
         log.exception("cannot tell which hours of %s are doubted", forecaster.model.name)

@@ -1,11 +1,10 @@
 """Health and metrics."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse
-from typing_extensions import TypedDict
 
 from bikecast.api.dependencies import TheService
 from bikecast.api.gauges import Gauges

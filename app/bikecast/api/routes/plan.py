@@ -1,10 +1,9 @@
 """Routes for vans, and the travel times that they are planned with."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 from fastapi import Response
-from typing_extensions import TypedDict
 
 from bikecast.api.answers import JsonResponse
 from bikecast.api.dependencies import WRITE_ACCESS, BulkBody, DemandPredictor, DryRun, TheService

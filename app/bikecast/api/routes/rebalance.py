@@ -1,7 +1,7 @@
 """Stock targets and moves."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Response
 
@@ -21,13 +21,10 @@ from bikecast.model.demand.forecaster import Forecaster
 from bikecast.model.demand.model import DemandModel
 from bikecast.predictor.results import Result
 
-Asked = TypeVar("Asked", bound=DispatchRequest)
-Answer = TypeVar("Answer")
-
 router = model_router()
 
 
-async def work_out(
+async def work_out[Asked: DispatchRequest, Answer](
     request: Asked,
     ask: Callable[..., Result],
     forecaster: Forecaster,

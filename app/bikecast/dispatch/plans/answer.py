@@ -1,9 +1,8 @@
 """The shape of a plan."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from bikecast.dispatch.answer import Basis, Time
 

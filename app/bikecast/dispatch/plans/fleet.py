@@ -97,7 +97,7 @@ class FleetVan(_VanBase):
         begin = datetime.combine(last_day - overnight, self.shift_from, now.tzinfo)
         return begin, datetime.combine(last_day, self.shift_until, now.tzinfo)
 
-    def after(self, station_id: str, bikes: int, moment: str) -> "FleetVan":
+    def after(self, station_id: str, bikes: int, moment: str) -> FleetVan:
         """Returns the van after a stop. Its later stops are cut to what it can then give and hold."""
         done = next(iter(self.stops), None)
         if done and done["model_station_id"] == station_id:
@@ -113,7 +113,7 @@ class FleetVan(_VanBase):
         changes = {"station_id": station_id, "bikes": bikes, "reported_at": moment, "stops": stops}
         return self.model_copy(update=changes | {"off_plan": self.off_plan or not as_planned})
 
-    def following(self, planned: "FleetVan", stops: list[PlannedStop]) -> "FleetVan":
+    def following(self, planned: FleetVan, stops: list[PlannedStop]) -> FleetVan:
         """Returns the van with stops that were planned for it as `planned`. It may have reported or changed since."""
         as_planned = {"stops": stops, "off_plan": False}
         van = planned.model_copy(update=as_planned)
@@ -130,7 +130,7 @@ class Fleet(_Part):
     planned_at: Time | None = Field(None, description="The `start` of the plan that the stops are from.")
     served: dict[str, Time] = Field({}, description="When a van last finished at each station, of late.")
 
-    def entered(self, request: FleetRequest, stations: Sequence[Station]) -> "Fleet":
+    def entered(self, request: FleetRequest, stations: Sequence[Station]) -> Fleet:
         """Returns the fleet with these vans. One that is as it was keeps its stops."""
         known, before, vans = _model_ids(stations), {van.id: van for van in self.vans}, dict[str, FleetVan]()
         for number, entry in enumerate(request.vans):
@@ -148,7 +148,7 @@ class Fleet(_Part):
         planned_at = self.planned_at if are_planned else None
         return Fleet(vans=list(vans.values()), pace=request.pace, planned_at=planned_at, served=self.served)
 
-    def reported(self, stops: Sequence[StopReport], stations: Sequence[Station], now: datetime) -> "Fleet":
+    def reported(self, stops: Sequence[StopReport], stations: Sequence[Station], now: datetime) -> Fleet:
         """Returns the fleet after these stops. Those of vans that it does not have are left out."""
         known, vans, moment = _model_ids(stations), {van.id: van for van in self.vans}, now.isoformat("T", "seconds")
         served = {name: self.served[name] for name in self.served_after(now - timedelta(hours=_SERVED_HOURS))}
@@ -176,7 +176,7 @@ class Fleet(_Part):
             vans.append(VanRequest.model_validate(van.model_dump(include=_AS_IN_A_PLAN) | fields))
         return PlanRequest(**dict(request), vans=tuple(vans), pace=self.pace)
 
-    def following(self, plan: Plan, planned: "Fleet") -> "Fleet":
+    def following(self, plan: Plan, planned: Fleet) -> Fleet:
         """Returns the fleet with the routes of a plan, which was made while it was as `planned`."""
         routes = {van.id: (van, route["stops"]) for van, route in zip(planned.vans, plan["routes"], strict=True)}
         vans = [van.following(*routes[van.id]) if van.id in routes else van for van in self.vans]

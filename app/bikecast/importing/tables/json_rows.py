@@ -87,7 +87,7 @@ def _open_meteo_rows(name: str, reply: dict[str, Any]) -> list[Sequence[object]]
         units = reply.get("hourly_units", {}) | {"time": ""}
         headers = [f"{key} {units.get(key, '')}" for key in reply["hourly"]]
         hours = list(zip(*reply["hourly"].values(), strict=True))
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         cause = "it needs lists of one length under 'hourly'"
         raise InvalidInputError(f"{name} is not an Open-Meteo reply for one place: {cause}") from None
     return [_ABOUT_THE_PLACE, [reply.get(key) for key in _ABOUT_THE_PLACE], [], headers, *hours]

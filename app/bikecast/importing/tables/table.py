@@ -42,13 +42,13 @@ class Table:
     def is_empty(self) -> bool:
         return all(cells.null_count == len(cells) for cells in self.sample.values())
 
-    def batches(self, headers: Sequence[str]) -> Iterator["Rows"]:
+    def batches(self, headers: Sequence[str]) -> Iterator[Rows]:
         first_row, wanted = self.first_row, list(dict.fromkeys(headers))
         for batch in self.read(wanted):
             yield Rows(self, {header: batch[header] for header in wanted}, first_row)
             first_row += len(batch)
 
-    def whole(self, headers: Sequence[str]) -> "Rows":
+    def whole(self, headers: Sequence[str]) -> Rows:
         batches: list[Rows] = []
         for rows in self.batches(headers):
             batches.append(rows)

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -32,6 +33,16 @@ TRIP = np.dtype(
 _FIELDS = TRIP.names or ()
 _SCHEMA = pa.schema(pa.field(name, pa.from_numpy_dtype(TRIP[name]), nullable=False) for name in _FIELDS)
 _PACKED = dict.fromkeys(("start", "end", "origin", "destination", "export"), "DELTA_BINARY_PACKED")
+
+
+@contextmanager
+def scratch_file() -> Iterator[IO[bytes]]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # closing tries a failed write again, and would hide the error that names the disk
+            file.close()
 
 
 class Spill:

@@ -1,6 +1,5 @@
 """The way from trip files, and the trips of earlier imports, to hourly counts."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from bikecast.importing.trips.grouping import group_sightings
 from bikecast.importing.trips.parsing import Parser
 from bikecast.importing.trips.served import ServedStations, served_stations
 from bikecast.importing.trips.sightings import Sightings
-from bikecast.importing.trips.spill import read_trips
+from bikecast.importing.trips.spill import read_trips, scratch_file
 
 
 def count_trips(
@@ -36,7 +35,7 @@ def count_trips(
     """Counts the files' trips together with the earlier ones, and keeps them all in `kept_in` for the next import."""
     name = parsers[0].columns.table.name if parsers else "the data set"
     base = earlier.base if earlier else None
-    with tempfile.TemporaryFile() as scratch:
+    with scratch_file() as scratch:
         collector = TripCollector(clock, scratch)
         if earlier and earlier.record.exports:
             with unless_damaged(earlier.kept_in):

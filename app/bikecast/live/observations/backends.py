@@ -86,7 +86,7 @@ class _SQLite:
         # No pool: a connection that stays open would go on using a file that was replaced by its backup.
         self.engine = create_engine(
             "sqlite://",
-            creator=lambda: sqlite3.connect(uri, timeout, isolation_level=None, uri=True),
+            creator=lambda: sqlite3.connect(uri, timeout=timeout, isolation_level=None, uri=True),
             poolclass=NullPool,
         )
 

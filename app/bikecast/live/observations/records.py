@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Connection, Table, inspect, select
@@ -23,8 +23,6 @@ from bikecast.live.observations.tables import HOURS, LEASES, MODELS, STATIONS, S
 _HOURS_A_QUERY = 100
 _KEYS_A_QUERY = 10_000  # SQLite takes 32,766 parameters
 _REVISIONS_LISTED = 100
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -216,5 +214,5 @@ class Revision:
         self._has_changes = True
 
 
-def in_parts(items: Sequence[Item], size: int = _KEYS_A_QUERY) -> Iterator[Sequence[Item]]:
+def in_parts[Item](items: Sequence[Item], size: int = _KEYS_A_QUERY) -> Iterator[Sequence[Item]]:
     return (items[first : first + size] for first in range(0, len(items), size))

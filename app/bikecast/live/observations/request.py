@@ -1,10 +1,9 @@
 """What a caller may report, and the answer."""
 
 from datetime import datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 from bikecast.data.system import Station
 from bikecast.data.weather import WeatherRow

@@ -77,11 +77,11 @@ class Snapshot:
         position = np.searchsorted(self.counted, before)
         return int(self.counted[position - 1]) if position else None
 
-    def without_hours(self) -> "Snapshot":
+    def without_hours(self) -> Snapshot:
         """Returns a start for listing all hours anew. Those in memory are used again if they prove unchanged."""
         return Snapshot(self.key, directory=self.directory, kept=self.kept)
 
-    def with_changes(self, changes: Sequence[Sequence[int]], read: ReadHours) -> "Snapshot":
+    def with_changes(self, changes: Sequence[Sequence[int]], read: ReadHours) -> Snapshot:
         """Returns a snapshot with these rows of (hour, revision, whether it has counts) in place of their old ones."""
         changed, revisions, is_counted = np.array(changes, np.int64).reshape(-1, 3).T
         unchanged = ~np.isin(self.hours, changed)

@@ -50,7 +50,7 @@ class StationIds:
         """Returns whether this is, to the letter, the id or an alias of a known station."""
         return sent in self._own_id
 
-    def means_the_same_as(self, other: "StationIds") -> bool:
+    def means_the_same_as(self, other: StationIds) -> bool:
         return self.known == other.known and self._own_id == other._own_id
 
 

@@ -1,9 +1,8 @@
 """The answer of the scores route."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 from bikecast.model.demand.doubts import DoubtedHour
 

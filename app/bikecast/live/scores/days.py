@@ -31,10 +31,10 @@ class Day:
     def end(self) -> int:
         return self.plus(1).first
 
-    def plus(self, days: int) -> "Day":
+    def plus(self, days: int) -> Day:
         return Day(self.clock, self.date + timedelta(days))
 
-    def last_days(self, count: int) -> list["Day"]:
+    def last_days(self, count: int) -> list[Day]:
         """Returns `count` days in order, of which this is the last."""
         return [self.plus(offset) for offset in range(1 - count, 1)]
 

@@ -37,7 +37,7 @@ class _Totals:
     """entries x 2: the hours empty and the hours full. NaN if that day has no shares."""
 
     @classmethod
-    def concatenate(cls, parts: Sequence["_Totals"]) -> "_Totals":
+    def concatenate(cls, parts: Sequence[_Totals]) -> _Totals:
         return cls(
             np.concatenate([part.station_ids for part in parts]),
             ErrorSums.concatenate([part.errors for part in parts]),

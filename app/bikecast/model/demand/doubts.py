@@ -1,10 +1,9 @@
 """Hours whose counts a forecast leaves out, because they cannot be true."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from bikecast.clock import Clock
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -29,7 +29,6 @@ from bikecast.model.demand.serving.window import PreparedWindow, doubts_of, prep
 
 _CACHED_CELLS = 2_000_000
 _time = itemgetter("time")
-Value = TypeVar("Value")
 
 
 class _WindowKey(NamedTuple):
@@ -161,7 +160,7 @@ class Forecaster:
 
         return self._cached(self._windows, key, prepare)
 
-    def _cached(self, cache: "LRUCache[Hashable, Value]", key: Hashable, make: Callable[[], Value]) -> Value:
+    def _cached[Value](self, cache: LRUCache[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             value = cache.get(key)
         if value is None:

@@ -53,7 +53,7 @@ class TrainingMetadata:
         return files
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes]) -> "TrainingMetadata":
+    def from_files(cls, files: Mapping[str, bytes]) -> TrainingMetadata:
         described, recent = _SystemFile.model_validate_json(files[SYSTEM_FILE]), None
         if RECENT_FILE in files:
             arrays = unpack_arrays(files[RECENT_FILE])

@@ -1,9 +1,8 @@
 """The shapes of inspection's answers. Lists of numbers are numpy arrays until they are written as JSON."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 
 class LayerValues(TypedDict):

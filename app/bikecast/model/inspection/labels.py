@@ -30,7 +30,7 @@ class Facet:
     cyclic: bool = False
 
     @classmethod
-    def of_numbers(cls, values: NDArray[Any], name: str, words: Sequence[str] | None = None) -> "Facet":
+    def of_numbers(cls, values: NDArray[Any], name: str, words: Sequence[str] | None = None) -> Facet:
         low, high = np.quantile(values, [1 / 3, 2 / 3])
         levels = 1 - ((values < low) | (values == values.min())).astype(int) + (values > high)
         levels[values == values.max()] = 2

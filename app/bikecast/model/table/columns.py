@@ -74,7 +74,7 @@ def parse_number(value: Any) -> float:
         value = _BOOLEANS.get(value.strip().casefold(), value)
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 

@@ -75,7 +75,7 @@ class Pretrained:
     """By `PART.NAME`. The parts are `system`, `stations` and `station_correction`."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Pretrained":
+    def read(cls, folder: Path) -> Pretrained:
         arrays = unpack_arrays((folder / _WEIGHTS_FILE).read_bytes())
         about = About.model_validate_json((folder / _ABOUT_FILE).read_bytes())
         return cls(about, {name: torch.from_numpy(values) for name, values in arrays.items()})

@@ -31,7 +31,7 @@ class ScaledRows(NamedTuple):
     targets: Tensor
     """rows x outputs: scaled numbers, or one-hot classes."""
 
-    def take(self, rows: Tensor) -> "ScaledRows":
+    def take(self, rows: Tensor) -> ScaledRows:
         return ScaledRows(self.inputs[rows], self.targets[rows])
 
 
@@ -103,7 +103,7 @@ class Trainer:
         size = count if self._settings.batch_size == "all" else min(self._settings.batch_size, count)
         if self._settings.shuffle and size < count:
             rows = rows.take(torch.randperm(count, generator=self._generator))
-        return map(ScaledRows, rows.inputs.split(size), rows.targets.split(size))
+        return map(ScaledRows, rows.inputs.split(size), rows.targets.split(size), strict=True)
 
     def _loss(self, perceptron: Perceptron, rows: ScaledRows, reduction: str = "mean") -> Tensor:
         """Returns the squared error, or for classes the cross-entropy."""

@@ -31,7 +31,7 @@ class RecipeTable:
     unused: tuple[str, ...]
     """The file's columns that are not inputs."""
 
-    def take(self, rows: NDArray[Any]) -> "RecipeTable":
+    def take(self, rows: NDArray[Any]) -> RecipeTable:
         cells = {column: values[rows] for column, values in self.cells.items()}
         return RecipeTable(self.path, cells, self.row_numbers[rows], self.unused)
 

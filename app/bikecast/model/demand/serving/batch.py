@@ -36,7 +36,7 @@ class BatchWeather:
     @classmethod
     def of(
         cls, model: DemandModel, window: PreparedWindow, row_hours: Sequence[int], requests: Sequence[WindowRequest]
-    ) -> "BatchWeather":
+    ) -> BatchWeather:
         """Writes each request's rows, which are all for `row_hours`, over the window's own weather."""
         hours, tables = np.array(row_hours, np.int64), weather_table([row for one in requests for row in one.weather])
         tables = tables.reshape(len(requests), len(hours), tables.shape[-1])
@@ -46,7 +46,7 @@ class BatchWeather:
 
     def completed(
         self, model: DemandModel, window: PreparedWindow, row_hours: Sequence[int], provided: Sequence[WeatherRow]
-    ) -> "BatchWeather":
+    ) -> BatchWeather:
         """Returns a batch of one, with a provider's rows for what it leaves out."""
         values, offered = self.values.copy(), np.full_like(self.values, np.nan)
         place(offered, weather_table(provided)[None], np.array(row_hours) - (window.first_hour - HOURS_BEFORE))
@@ -71,7 +71,7 @@ class BatchResult:
     @classmethod
     def of(
         cls, model: DemandModel, window: PreparedWindow, weather: BatchWeather, scales: list[Tensor] | None = None
-    ) -> "BatchResult":
+    ) -> BatchResult:
         """Runs the network on a batch of weather. Needs `torchscript.running()`."""
         outputs = model.network.predict(window.features, model.weather_tensor(weather.values), scales)
         return cls(model, window, weather, *outputs)

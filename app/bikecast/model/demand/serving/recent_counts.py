@@ -36,10 +36,10 @@ class GivenWeather(NamedTuple):
     values: Floats
 
     @classmethod
-    def none(cls) -> "GivenWeather":
+    def none(cls) -> GivenWeather:
         return cls(np.zeros(0, np.int64), weather_table(()))
 
-    def before(self, hour: int) -> "GivenWeather":
+    def before(self, hour: int) -> GivenWeather:
         return GivenWeather(self.hours[self.hours < hour], self.values[self.hours < hour])
 
 
