@@ -11,7 +11,7 @@ from bikecast.errors import InvalidInputError, TooLargeError
 from bikecast.importing.tables.cells import Cells, filled, numbers, text
 
 SAMPLE_ROWS = 500
-BATCH_ROWS = 200_000
+BATCH_ROWS = 100_000
 MAX_WHOLE_ROWS = 5_000_000
 
 

@@ -1,8 +1,10 @@
 """Reads trip files, adds those of earlier imports, and keeps each trip once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
@@ -67,8 +69,13 @@ class TripCollector:
 
     def read(self, parsers: Sequence[Parser], progress: Callable[[float], None]) -> None:
         examples, unread_in_all = [], 0
-        for number, parser in enumerate(parsers):
-            readable, unread, example = self._read_export(parser)
+        self.exports += [parser.export for parser in parsers]
+        # Splitting, parsing and keeping run side by side, and go on from one file to the next without a pause.
+        split = ((n, rows) for n, parser in enumerate(parsers) for rows in parser.columns.table.batches(parser.headers))
+        parsed = ahead((n, parsers[n].parse(rows)) for n, rows in ahead(split))
+        for number, batches in groupby(parsed, itemgetter(0)):
+            name = parsers[number].columns.table.name
+            readable, unread, example = self._keep(map(itemgetter(1), batches), self._first_new + number, name)
             if unread > max(_MOST_UNREAD_SHARE * (readable + unread), 2):
                 raise InvalidInputError(f"{example} {_UNREAD}; nor are {unread - 1:,} more of its rows")
             self.rows_read += readable + unread
@@ -99,21 +106,19 @@ class TripCollector:
         write_trips(ahead(distinct_days()), path)
         return tally
 
-    def _read_export(self, parser: Parser) -> tuple[int, int, str]:
-        """Returns how many of its rows have a readable start, how many have none, and the first of those."""
-        table = parser.columns.table
-        self.exports.append(parser.export)
+    def _keep(self, batches: Iterable[Parsed], export: int, name: str) -> tuple[int, int, str]:
+        """Keeps an export's trips. Returns how many there are, how many rows have no readable start, and the first."""
         readable, unread, example = 0, 0, ""
-        for batch in ahead(parser.parse(rows) for rows in ahead(table.batches(parser.headers))):
+        for batch in batches:
             readable += len(batch.start)
             unread += batch.unread
             example = example or batch.first_unread
             if len(batch.start):
-                self._spill.add(self._records(batch, table.name))
+                self._spill.add(self._records(batch, export, name))
         return readable, unread, example
 
-    def _records(self, batch: Parsed, name: str) -> Trips:
-        trips, export = np.zeros(len(batch.start), TRIP), len(self.exports) - 1
+    def _records(self, batch: Parsed, export: int, name: str) -> Trips:
+        trips = np.zeros(len(batch.start), TRIP)
         trips["start"], trips["end"] = batch.start, np.nan_to_num(batch.end)
         trips["fingerprint"], trips["is_brief"], trips["export"] = batch.fingerprint, batch.is_brief, export
         trips["origin"] = self.sightings.add(batch.origins, batch.start, export, name)
