@@ -22,6 +22,13 @@ def test_count_tables_of_many_shapes(importer, content):
     assert importer(content).busy() == TWO_HOURS
 
 
+def test_counts_under_an_unknown_header_beside_weather_are_asked_for(importer):
+    content = "time,temperature,casual\n2024-05-13T07:00,14,1250\n2024-05-13T08:00,15,3\n"
+    with pytest.raises(InvalidInputError, match=r"'casual'.*--column departures=HEADER"):
+        importer(content)
+    assert importer(content, columns=["departures=casual"]).busy() == TWO_HOURS
+
+
 def test_stations_flows_and_shares_are_kept_and_a_missing_row_stays_unknown(importer):
     rows = "2024-05-13T07:00,094,4,0,50%\n2024-05-13T07:00,94,0,2,1\n2024-05-13T09:00,094,1,,0.25\n"
     counts = importer("hour,Station ID,Pickups,Returns,renting_share\n" + rows).counts

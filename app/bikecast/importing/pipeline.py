@@ -27,7 +27,7 @@ from bikecast.importing.earlier import Earlier, ImportRecord, ReadingOptions
 from bikecast.importing.losses import losses
 from bikecast.importing.options import Options, parse_roles, parse_zone
 from bikecast.importing.report import ImportReport, some_of
-from bikecast.importing.sorting import ROLES, SortedTables, sort_tables
+from bikecast.importing.sorting import ROLES, SortedTables, lacks_counts, sort_tables
 from bikecast.importing.station_files import (
     enriched,
     match_stations,
@@ -108,6 +108,8 @@ class _Import:
         lists = [station_table(path, files) for path in options.stations]
         _check_choices(parse_roles("--column", self._given.columns, ROLES), [*tables, *weather, *lists])
         found = sort_tables(tables, self._choices, options.whole_system, self.report)
+        if found.weather and not (found.trips or found.counts or self.earlier):
+            raise lacks_counts(found.weather[0])
         # Those that the user has named come last, and so win.
         found.weather += weather
         found.stations += [station_columns(table, choices_for(table, self._choices)) for table in lists]

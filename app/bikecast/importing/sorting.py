@@ -23,6 +23,11 @@ class SortedTables:
     stations: list[ColumnRoles] = field(default_factory=list)
 
 
+def lacks_counts(table: Table) -> InvalidInputError:
+    """Returns the error for an hourly table in which no column of counts was recognised."""
+    return unknown_layout(table, "trips or hourly counts", ["departures"], (*COUNT_ROLES, *TRIP_ROLES))
+
+
 def sort_tables(
     tables: Iterable[Table], choices: list[tuple[str, str]], whole_system: bool, report: ImportReport
 ) -> SortedTables:
@@ -50,7 +55,7 @@ def sort_tables(
         elif table.incidental:
             report.add("Skipped", f"{table.name} has no trips or counts")
         elif counts.has_hourly_time and not has_route and not counts.is_off_the_hour:
-            raise unknown_layout(table, "trips or hourly counts", ["departures"], (*COUNT_ROLES, *TRIP_ROLES))
+            raise lacks_counts(table)
         else:
             missing = [role for role in TRIP_ROLES if role.endswith(("_time", "_station_id")) and role not in trips]
             raise unknown_layout(table, "trips or hourly counts", missing, (*TRIP_ROLES, *COUNT_ROLES))
