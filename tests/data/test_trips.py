@@ -1,3 +1,4 @@
+import threading
 from datetime import datetime, timedelta
 
 import pandas as pd
@@ -222,3 +223,12 @@ def test_the_unit_of_a_duration_is_named_and_can_be_given(importer):
     content = "start_time,duration,from,to\n2024-05-01 08:10:05,200,1,2\n2024-05-01 12:10:05,200,1,2\n"
     assert "durations are in s (from its values)" in importer(content).report
     assert importer(content, units=["duration=min"]).busy("arrivals") == {("2024-05-01T11:00", "2"): 1}
+
+
+def test_a_refused_file_leaves_no_thread_reading_the_next_ones(importer):
+    good = table(rides("2024-05-01", 2))
+    threads = threading.active_count()
+    with pytest.raises(InvalidInputError, match="is not a date and time") as kept:  # as a notebook keeps an error
+        importer(table(rides("2024-05-01", 40)).replace("2024-06-0", "2024-13-0"), *[good] * 12)
+    assert "part-0.csv" in str(kept.value)
+    assert threading.active_count() == threads

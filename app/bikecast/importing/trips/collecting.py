@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -72,16 +73,16 @@ class TripCollector:
         self.exports += [parser.export for parser in parsers]
         # Splitting, parsing and keeping run side by side, and go on from one file to the next without a pause.
         split = ((n, rows) for n, parser in enumerate(parsers) for rows in parser.columns.table.batches(parser.headers))
-        parsed = ahead((n, parsers[n].parse(rows)) for n, rows in ahead(split))
-        for number, batches in groupby(parsed, itemgetter(0)):
-            name = parsers[number].columns.table.name
-            readable, unread, example = self._keep(map(itemgetter(1), batches), self._first_new + number, name)
-            if unread > max(_MOST_UNREAD_SHARE * (readable + unread), 2):
-                raise InvalidInputError(f"{example} {_UNREAD}; nor are {unread - 1:,} more of its rows")
-            self.rows_read += readable + unread
-            unread_in_all += unread
-            examples += [example] if unread else []
-            progress((number + 1) / (len(parsers) + 1))
+        with closing(ahead((n, parsers[n].parse(rows)) for n, rows in ahead(split))) as parsed:
+            for number, batches in groupby(parsed, itemgetter(0)):
+                name = parsers[number].columns.table.name
+                readable, unread, example = self._keep(map(itemgetter(1), batches), self._first_new + number, name)
+                if unread > max(_MOST_UNREAD_SHARE * (readable + unread), 2):
+                    raise InvalidInputError(f"{example} {_UNREAD}; nor are {unread - 1:,} more of its rows")
+                self.rows_read += readable + unread
+                unread_in_all += unread
+                examples += [example] if unread else []
+                progress((number + 1) / (len(parsers) + 1))
         if examples and unread_in_all == self.rows_read:
             raise InvalidInputError(f"{examples[0]} {_UNREAD}")
         if examples:
