@@ -29,6 +29,13 @@ def test_counts_under_an_unknown_header_beside_weather_are_asked_for(importer):
     assert importer(content, columns=["departures=casual"]).busy() == TWO_HOURS
 
 
+def test_a_folder_with_only_its_weather_readable_names_the_skipped_file(importer):
+    importer.write("export/trips.rar", "packed")
+    weather = importer.write("export/weather.csv", "time,temperature\n2024-05-13T07:00,14\n2024-05-13T08:00,15\n")
+    with pytest.raises(InvalidInputError, match=r"not tables.*trips\.rar"):
+        importer(weather.parent)
+
+
 def test_stations_flows_and_shares_are_kept_and_a_missing_row_stays_unknown(importer):
     rows = "2024-05-13T07:00,094,4,0,50%\n2024-05-13T07:00,94,0,2,1\n2024-05-13T09:00,094,1,,0.25\n"
     counts = importer("hour,Station ID,Pickups,Returns,renting_share\n" + rows).counts

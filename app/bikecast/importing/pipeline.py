@@ -108,15 +108,15 @@ class _Import:
         lists = [station_table(path, files) for path in options.stations]
         _check_choices(parse_roles("--column", self._given.columns, ROLES), [*tables, *weather, *lists])
         found = sort_tables(tables, self._choices, options.whole_system, self.report)
-        if found.weather and not (found.trips or found.counts or self.earlier):
-            raise lacks_counts(found.weather[0])
+        own_weather = next(iter(found.weather), None)  # it may hold counts under a header that is not known
         # Those that the user has named come last, and so win.
         found.weather += weather
         found.stations += [station_columns(table, choices_for(table, self._choices)) for table in lists]
         self.report.add_list("Skipped", "files that are not tables", files.skipped)
         if not (found.trips or found.counts or (self.earlier and (found.weather or found.stations))):
             names = some_of([str(path) for path in paths]) or "no file was named"
-            raise InvalidInputError(f"{names}: found no trips or hourly counts\n{self.report}".strip())
+            cause = lacks_counts(own_weather) if own_weather else f"{names}: found no trips or hourly counts"
+            raise InvalidInputError(f"{cause}\n{self.report}".strip())
         return found
 
     def read(self, found: SortedTables, kept_in: Path, progress: Callable[[float], None]) -> tuple[DataSet, Weather]:
